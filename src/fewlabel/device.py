@@ -1,0 +1,59 @@
+"""Where and in which precision networks run."""
+
+import ctypes
+import platform
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+
+from fewlabel.errors import InputError, first_line
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    dtype: torch.dtype
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "auto") -> Self:
+        """The accelerator if there is one, and bfloat16 where it has instructions of its own."""
+        if device == "auto":
+            device = str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        try:
+            chosen = torch.empty(0, device=device).device
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise InputError(f"Cannot use device {device!r}: {first_line(error)}. Set device=cpu.") from None
+        if precision == "auto":
+            precision = "bfloat16" if _has_bfloat16(chosen) else "float32"
+        return cls(chosen, getattr(torch, precision))
+
+    @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    def wait(self) -> None:
+        """Let queued work finish, so that a clock can be read."""
+        if self.device.type != "cpu":
+            torch.accelerator.synchronize(self.device)
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def keep_freed_memory() -> None:
+    """Make glibc reuse freed blocks, where it would return each large tensor to the kernel and fault it back.
+
+    This lasts for the whole process, so the command calls it and the library does not.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 1 << 30)
+        libc.mallopt(trim_threshold, (1 << 31) - 1)

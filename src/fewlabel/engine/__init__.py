@@ -1,0 +1,1 @@
+"""The one training loop, for every method and every kind of data."""

@@ -1,0 +1,55 @@
+"""The endless stream of training batches."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fewlabel.types import Batch
+from fewlabel.views import Views
+
+BLOCK_VALUES = 2**21
+"""Views are made for several steps at once, about this many numbers each, to spread the cost per call."""
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """`labeled` and `pool` index the items behind `views`. They may overlap."""
+
+    views: Views
+    labeled: Tensor
+    labels: Tensor
+    pool: Tensor
+    num_classes: int
+
+
+def shuffled(size: int, count: int, rng: np.random.Generator, device: torch.device) -> Iterator[Tensor]:
+    """Blocks of `count` positions from a chain of random permutations of `size`."""
+    waiting = np.empty(0, dtype=np.int64)
+    while True:
+        if (missing := count - len(waiting)) > 0:
+            rounds = np.tile(np.arange(size), (-(-missing // size), 1))
+            waiting = np.concatenate([waiting, rng.permuted(rounds, axis=1).ravel()])
+        block, waiting = waiting[:count], waiting[count:]
+        yield torch.from_numpy(block).to(device, non_blocking=True)
+
+
+def batches(
+    data: TrainingSet, views: Sequence[str], labeled_batch: int, pool_batch: int, rng: np.random.Generator
+) -> Iterator[Batch]:
+    """Batches with the named views of pool items, or of labeled items alone if `views` is empty."""
+    item_values = data.views("plain", data.labeled[:1]).numel()
+    steps = min(max(BLOCK_VALUES // (item_values * max(labeled_batch, pool_batch if views else 0)), 1), 32)
+    labeled_blocks = shuffled(len(data.labeled), steps * labeled_batch, rng, data.views.device)
+    pool_blocks = shuffled(len(data.pool), steps * pool_batch, rng, data.views.device)
+    for rows in labeled_blocks:
+        x, y = data.views("weak", data.labeled[rows]).chunk(steps), data.labels[rows].chunk(steps)
+        if not views:
+            yield from map(Batch, x, y)
+            continue
+        ids = next(pool_blocks)
+        made = {name: data.views(name, data.pool[ids]).chunk(steps) for name in views}
+        for step, step_ids in enumerate(ids.chunk(steps)):
+            yield Batch(x[step], y[step], {name: made[name][step] for name in views}, step_ids)

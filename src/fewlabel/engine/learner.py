@@ -1,0 +1,70 @@
+"""A network, its method, its optimizer and its weight average: everything that one step changes."""
+
+import copy
+import math
+
+import torch
+from torch import Tensor, nn
+
+from fewlabel.config import Training
+from fewlabel.device import Hardware
+from fewlabel.methods import Method
+from fewlabel.types import Batch, Step
+
+
+def learning_rate_factor(schedule: str, progress: float) -> float:
+    if schedule == "cosine":
+        return math.cos(7 * math.pi * progress / 16)
+    return 1 - progress
+
+
+class Learner(nn.Module):
+    def __init__(self, network: nn.Module, method: Method, settings: Training, hardware: Hardware) -> None:
+        super().__init__()
+        self.settings, self.hardware = settings, hardware
+        self.network, self.method = network, method
+        self.average = copy.deepcopy(network).requires_grad_(False).eval()
+        self.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for module in network.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.momentum = 1 - settings.batchnorm_momentum
+
+        given = settings.weight_momentum
+        self.weight_momentum = method.task.momentum if given is None else given
+        self._weights = list(self.average.parameters()), list(network.parameters())
+        self._statistics = _statistics(self.average), _statistics(network)
+        self.optimizer = _optimizer([*network.parameters(), *method.parameters()], settings)
+
+    def step(self, batch: Batch, progress: float) -> Step:
+        """One update. `progress` is `batch.progress` as the host knows it."""
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.settings.learning_rate * learning_rate_factor(self.settings.schedule, progress)
+        with self.hardware.autocast():
+            result = self.method(self.network, batch)
+        self.optimizer.zero_grad()
+        result.loss.backward()
+        self.optimizer.step()
+        self._update_average()
+        return result
+
+    @torch.no_grad()
+    def _update_average(self) -> None:
+        rate = 1 - self.weight_momentum
+        torch._foreach_lerp_(*self._weights, rate)
+        if self._statistics[0]:
+            torch._foreach_lerp_(*self._statistics, rate if self.settings.average_batchnorm else 1.0)
+
+
+def _statistics(network: nn.Module) -> list[Tensor]:
+    return [buffer for buffer in network.buffers() if buffer.is_floating_point()]
+
+
+def _optimizer(parameters: list[nn.Parameter], settings: Training) -> torch.optim.Optimizer:
+    """Biases and BatchNorm's scales and shifts are exempt from weight decay."""
+    groups = [
+        {"params": [p for p in parameters if p.ndim > 1], "weight_decay": settings.weight_decay},
+        {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    if settings.optimizer == "adamw":
+        return torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+    return torch.optim.SGD(groups, settings.learning_rate, momentum=0.9, nesterov=True, fused=True)

@@ -1,0 +1,21 @@
+"""The error for mistakes that a user can fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad data or settings. The message is one line that names the cause and the fix."""
+
+
+def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
+    """The error for a name that is not among `choices`."""
+    names = sorted(choices)
+    close = get_close_matches(name.lower(), names, n=1)
+    guess = f" Did you mean {close[0]}?" if close else ""
+    return InputError(f"Unknown {what} {name!r}.{guess} Choose from: {', '.join(names)}.")
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote in one of ours."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

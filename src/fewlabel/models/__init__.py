@@ -1,0 +1,1 @@
+"""Networks, and the layers that scale their input."""

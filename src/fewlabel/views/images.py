@@ -1,0 +1,60 @@
+"""The papers' weak and strong augmentation of images."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fewlabel.views.image_ops import OPERATIONS, cutout, on_device, shift_and_flip
+
+
+class ImageViews:
+    """Weak: a random shift and flip. Strong: those, then random operations and Cutout.
+
+    `images` are uint8, shaped (N, H, W, C), and stay on their device. `scale` makes them the network's input.
+    """
+
+    def __init__(
+        self,
+        images: Tensor,
+        scale: nn.Module,
+        rng: np.random.Generator,
+        *,
+        flip: bool = True,
+        strong_operations: int = 3,
+    ) -> None:
+        self.images, self.scale, self.rng = images, scale, rng
+        self.flip, self.strong_operations = flip, strong_operations
+
+    @property
+    def device(self) -> torch.device:
+        return self.images.device
+
+    def __call__(self, name: str, indices: Tensor) -> Tensor:
+        augment = {"plain": lambda images: images, "weak": self.weak, "strong": self.strong}[name]
+        return self.scale(augment(self.images.index_select(0, indices)))
+
+    def weak(self, images: Tensor) -> Tensor:
+        count, reach = len(images), min(images.shape[1:3]) // 8
+        down, right = self.rng.integers(-reach, reach + 1, (2, count))
+        return shift_and_flip(images, down, right, (self.rng.random(count) < 0.5) & self.flip)
+
+    def strong(self, images: Tensor) -> Tensor:
+        images = self.weak(images)
+        for _ in range(self.strong_operations):
+            images = self._apply_random_operation(images)
+        count, height, width, _ = images.shape
+        side, centre_y, centre_x = self.rng.uniform(0, [width / 2, height, width], (count, 3)).T
+        return cutout(images, side, centre_y, centre_x)
+
+    def _apply_random_operation(self, images: Tensor) -> Tensor:
+        """Group the images by the operation each drew, so that every operation runs once."""
+        drawn = self.rng.integers(len(OPERATIONS), size=len(images))
+        order = np.argsort(drawn, kind="stable")
+        sizes = np.bincount(drawn, minlength=len(OPERATIONS)).tolist()
+        groups = images.index_select(0, on_device(order, images, torch.long)).split(sizes)
+        changed = [
+            operation.apply(group, self.rng.uniform(operation.low, operation.high, len(group)))
+            for operation, group in zip(OPERATIONS, groups, strict=True)
+            if len(group)
+        ]
+        return torch.cat(changed).index_select(0, on_device(np.argsort(order), images, torch.long))
