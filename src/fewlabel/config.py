@@ -56,6 +56,8 @@ def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Momentum = Annotated[float, Field(ge=0, lt=1)]
 Interval = Annotated[tuple[Fraction, Fraction], BeforeValidator(_split_commas), AfterValidator(_ascending)]
+BatchSize = Annotated[int, Field(ge=1, le=65536)]
+Precision = Literal["auto", "float32", "bfloat16"]
 Duration = Annotated[PositiveFloat, BeforeValidator(parse_duration)]
 
 
@@ -88,8 +90,8 @@ class Training(Validated):
     steps: PositiveInt | None = None
     time: Duration | None = None
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    labeled_batch: Annotated[int, Field(ge=1, le=65536)] = 64
-    unlabeled_batch: Annotated[int, Field(ge=1, le=65536)] = 448
+    labeled_batch: BatchSize = 64
+    unlabeled_batch: BatchSize = 448
     optimizer: Literal["sgd", "adamw"] = "sgd"
     learning_rate: PositiveFloat = 0.03
     weight_decay: NonNegativeFloat = 5e-4
@@ -98,4 +100,4 @@ class Training(Validated):
     batchnorm_momentum: Momentum = 0.9
     average_batchnorm: bool = True
     device: str = "auto"
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Precision = "auto"

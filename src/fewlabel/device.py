@@ -7,6 +7,7 @@ from typing import Self
 
 import torch
 
+from fewlabel.config import Precision
 from fewlabel.errors import InputError, first_line
 
 
@@ -29,11 +30,14 @@ class Hardware:
         return cls(chosen, getattr(torch, precision))
 
     @property
-    def precision(self) -> str:
-        return str(self.dtype).removeprefix("torch.")
+    def precision(self) -> Precision:
+        return "bfloat16" if self.dtype == torch.bfloat16 else "float32"
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    def place(self, module: torch.nn.Module) -> torch.nn.Module:
+        return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def wait(self) -> None:
         """Let queued work finish, so that a clock can be read."""

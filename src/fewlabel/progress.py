@@ -1,7 +1,8 @@
 """How long jobs report their progress."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 
 class Reporter:
@@ -9,6 +10,9 @@ class Reporter:
 
     def note(self, message: str) -> None:
         """Tell the user something while the work goes on."""
+
+    def settings(self, resolved: Mapping[str, Any]) -> None:
+        """Show the settings that training is about to use."""
 
     @contextmanager
     def job(self, name: str) -> Iterator[Callable[[float], None]]:

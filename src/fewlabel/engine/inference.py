@@ -1,6 +1,7 @@
 """Running a network over many items without gradient."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -8,20 +9,21 @@ from torch import Tensor
 from fewlabel.device import Hardware
 from fewlabel.views import Views
 
-CHUNK_VALUES = {"cpu": 2**17, "accelerator": 2**23}
-"""Input numbers per call: on a CPU, few enough that the activations stay in its cache."""
+Layers = Callable[[Tensor], Tensor]
 
 
 @torch.no_grad()
-def apply(
-    layers: Callable[[Tensor], Tensor], views: Views, view: str, indices: Tensor, hardware: Hardware
-) -> Tensor:
-    """The float32 output of `layers` for one view of the items at `indices`."""
-    values = CHUNK_VALUES["cpu" if hardware.device.type == "cpu" else "accelerator"]
-    size = max(values // views("plain", indices[:1]).numel(), 8)
+def in_chunks(layers: Layers, prepare: Layers, rows: Tensor, hardware: Hardware) -> Tensor:
+    """`layers(prepare(rows))` in float32. On a CPU, chunks are small enough for activations to stay in cache."""
+    values = 2**17 if hardware.device.type == "cpu" else 2**23
     outputs = []
-    for chunk in indices.split(size):
-        x = views(view, chunk)
+    for chunk in rows.split(max(values // prepare(rows[:1]).numel(), 8)):
+        x = prepare(chunk)
         with hardware.autocast():
             outputs.append(layers(x).float())
     return torch.cat(outputs)
+
+
+def apply(layers: Layers, views: Views, view: str, indices: Tensor, hardware: Hardware) -> Tensor:
+    """The output of `layers` for one view of the items at `indices`."""
+    return in_chunks(layers, partial(views, view), indices, hardware)

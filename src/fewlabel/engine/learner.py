@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from fewlabel.config import Training
 from fewlabel.device import Hardware
 from fewlabel.methods import Method
+from fewlabel.models.network import Network
 from fewlabel.types import Batch, Step
 
 
@@ -19,14 +20,14 @@ def learning_rate_factor(schedule: str, progress: float) -> float:
 
 
 class Learner(nn.Module):
-    def __init__(self, network: nn.Module, method: Method, settings: Training, hardware: Hardware) -> None:
+    def __init__(self, network: Network, method: Method, settings: Training, hardware: Hardware) -> None:
         super().__init__()
         self.settings, self.hardware = settings, hardware
         self.network, self.method = network, method
         self.average = copy.deepcopy(network).requires_grad_(False).eval()
-        self.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        hardware.place(self)
         for module in network.modules():
-            if isinstance(module, nn.BatchNorm2d):
+            if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
                 module.momentum = 1 - settings.batchnorm_momentum
 
         given = settings.weight_momentum

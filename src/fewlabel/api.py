@@ -1,0 +1,160 @@
+"""`fit` and `load`: the one place where the parts are wired together."""
+
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from fewlabel import __version__, record
+from fewlabel.classifier import Classifier, Predictions, fingerprints, require_readable, scorable
+from fewlabel.data.items import Items
+from fewlabel.data.sources import Data, PathLike, read
+from fewlabel.engine.learner import Learner
+from fewlabel.engine.loop import Trained
+from fewlabel.engine.monitor import STATUSES
+from fewlabel.errors import InputError
+from fewlabel.methods import Supervised
+from fewlabel.plan import Plan
+from fewlabel.progress import Reporter
+from fewlabel.trainer import Trainer
+
+MAX_CLASSES = 10_000
+
+
+@dataclass(repr=False, eq=False)
+class Run(Classifier):
+    """A trained model, with what `fit` writes about it."""
+
+    table: dict[str, list[Any]]
+    """The columns of predictions.csv."""
+    skipped: dict[str, str]
+    metrics: dict[str, Any]
+    settings: dict[str, Any]
+
+    def write(self, folder: Path) -> None:
+        self.save(folder / record.MODEL)
+        record.write_csv(folder / record.PREDICTIONS, self.table)
+        record.write_skipped(folder / record.SKIPPED, self.skipped)
+        record.write_json(folder / record.SETTINGS, self.settings)
+        record.write_json(folder / record.METRICS, self.metrics)
+
+
+def load(run: PathLike, *, device: str = "auto") -> Classifier:
+    """The model of a run, from the run's folder or its `model` folder. It needs no network and no cache."""
+    folder = Path(run).expanduser()
+    for candidate in (folder / record.MODEL, folder):
+        if (candidate / record.MODEL_JSON).is_file():
+            return Classifier.load(candidate, device)
+    raise InputError(f"{run} holds no model. Give the folder that fit wrote with --out.")
+
+
+def fit(
+    data: Data,
+    out: PathLike | None = None,
+    *,
+    unlabeled: Data | None = None,
+    test: Data | None = None,
+    method: str = "auto",
+    train: str = "head",
+    overwrite: bool = False,
+    reporter: Reporter | None = None,
+    **settings: Any,
+) -> Run:
+    """Train on the labeled and unlabeled items of `data`, label them all, and write the run to `out`.
+
+    `settings` are `steps`, `time`, `seed`, `encoder`, `model` and anything that `--set` takes.
+    """
+    began = time.monotonic()
+    plan = Plan.check(method, train, settings)
+    items = read(data, exclude=[unlabeled, test])
+    if unlabeled is not None and not (isinstance(data, str | Path) and str(unlabeled) == str(data)):
+        items = items.with_pool(read(unlabeled, exclude=[test, data], labeled=False))
+    _require_two_classes(items)
+    test_items = None if test is None else scorable(read(test), items.classes)
+
+    with nullcontext() if out is None else record.new_run(Path(out).expanduser(), overwrite) as folder:
+        with torch.enable_grad():
+            run = _fit(items, test_items, plan, reporter or Reporter(), began)
+        if folder:
+            run.write(folder)
+    return run
+
+
+def _fit(items: Items, test_items: Items | None, plan: Plan, reporter: Reporter, began: float) -> Run:
+    mode, found_classes = plan.mode.start(items, plan.settings), items.classes
+    test = None if test_items is None else mode.read(test_items, reporter)
+    if test:
+        require_readable(test[0])
+    items, inputs = mode.read(items, reporter)
+    _require_two_classes(items)
+    for name in sorted(set(found_classes) - set(items.classes)):
+        reporter.note(f"No item of the class {name!r} could be read, so the model does not know it.")
+    labeled = items.take(items.labeled_rows())
+    counts = {"labeled": len(labeled), "unlabeled": len(items) - len(labeled), "skipped": len(items.skipped)}
+    if not counts["unlabeled"] and plan.method is not Supervised:
+        reporter.note("There are no unlabeled items, so only the labels are used.")
+        plan = replace(plan, method_name="supervised", method=Supervised, options={})
+
+    trainer = Trainer.on(items, inputs, plan, mode)
+    trained_on = frozenset(fingerprints(labeled))
+
+    def classifier(network: nn.Module) -> Classifier:
+        return Classifier(items.classes, mode, network, plan.hardware, trained_on)
+
+    end = None if plan.settings.time is None else began + plan.settings.time
+    scores = {}
+    if test and plan.method is not Supervised:
+        scores["labels_only"] = classifier(trainer.labels_only(end, reporter)).score(*test)
+    learner, deadline = trainer.prepare(end, len(items) + (len(test[0]) if test else 0), reporter)
+    reporter.settings(_resolved(plan, learner))
+    trained = trainer.run(learner, f"Training {plan.method_name}", reporter, deadline)
+
+    model = classifier(learner.average)
+    if test:
+        score = model.score(*test)
+        scores = {"test": score, "labels_only": score} | scores
+    table = _table(model.predictions(items, inputs), trained, trainer.data.pool)
+    metrics = {"counts": counts, "classes": model.classes, "method": plan.method_name, "steps": trained.steps}
+    metrics |= {"seconds": round(time.monotonic() - began, 2), **scores}
+    return Run(**vars(model), table=table, skipped=items.skipped, metrics=metrics, settings=_resolved(plan, learner))
+
+
+def _require_two_classes(items: Items) -> None:
+    require_readable(items)
+    classes = items.classes
+    how = "with a folder for each class, a 'label' column, or the array y"
+    unread = f" ({len(items.skipped):,} items could not be read)" if items.skipped else ""
+    if not classes:
+        raise InputError(f"Found no labels{unread}. Label a few items of each class, {how}.")
+    if len(classes) == 1:
+        raise InputError(f"Found only one class, {classes[0]!r}{unread}. Label at least two, {how}.")
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"Found {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Check that the labels are classes."
+        )
+
+
+def _resolved(plan: Plan, learner: Learner) -> dict[str, Any]:
+    scaled = {"steps": learner.method.task.steps, "weight_momentum": learner.weight_momentum}
+    return {
+        "fewlabel": __version__,
+        "method": plan.method_name,
+        "train": plan.mode.name,
+        **plan.settings.model_dump() | scaled,
+        **learner.method.options.model_dump(),
+    }
+
+
+def _table(predictions: Predictions, trained: Trained, pool: torch.Tensor) -> dict[str, list[Any]]:
+    items = predictions.items
+    statuses: list[str] = ["labeled"] * len(items)
+    gaps: list[int | None] = [None] * len(items)
+    if len(pool):
+        probs = torch.from_numpy(predictions.probabilities).to(pool.device)[pool]
+        for row, status, gap in zip(*(x.tolist() for x in (pool, *trained.monitor.finish(probs))), strict=True):
+            statuses[row], gaps[row] = STATUSES[status], gap
+    return predictions.columns() | {"given_label": items.labels, "status": statuses, "count_gap": gaps}

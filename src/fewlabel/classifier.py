@@ -1,0 +1,165 @@
+"""A trained model: predicting, scoring, saving and loading."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from fewlabel import record
+from fewlabel.data.items import Items, digest
+from fewlabel.data.sources import Data, read
+from fewlabel.device import Hardware
+from fewlabel.engine.inference import in_chunks
+from fewlabel.errors import InputError, first_line
+from fewlabel.modes import MODES, Mode
+from fewlabel.progress import Reporter
+
+FORMAT_VERSION = 1
+WEIGHTS = "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One row for each item that could be read, in input order."""
+
+    items: Items
+    classes: list[str]
+    probabilities: np.ndarray
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.classes[index] for index in self.probabilities.argmax(1)]
+
+    def columns(self) -> dict[str, list[Any]]:
+        confidence = self.probabilities.max(1).astype(float).round(4).tolist()
+        return {"id": self.items.ids, "label": self.labels, "confidence": confidence}
+
+
+@dataclass(repr=False, eq=False)
+class Classifier:
+    classes: list[str]
+    mode: Mode
+    network: nn.Module
+    hardware: Hardware
+    trained_on: frozenset[str]
+    """Hashes of the labeled training items, so that they can be kept out of any score."""
+
+    def __repr__(self) -> str:
+        return f"<fewlabel {self.mode.name} model of {len(self.classes)} classes>"
+
+    def predict(self, data: Data) -> list[str]:
+        """The class of each item, in order. An unreadable item is an error; `classify` lists it instead."""
+        return self._classify_all(data).labels
+
+    def predict_proba(self, data: Data) -> np.ndarray:
+        """One row per item and one column for each of `classes`."""
+        return self._classify_all(data).probabilities
+
+    def classify(self, data: Data, reporter: Reporter | None = None) -> Predictions:
+        """Predictions for the readable items. The others are in the result's `items.skipped`."""
+        return self.predictions(*self.mode.read(read(data, labeled=False), reporter or Reporter()))
+
+    def evaluate(self, data: Data, reporter: Reporter | None = None) -> dict[str, Any]:
+        """Score the labeled items of `data`. Classes are matched by name."""
+        items = scorable(read(data), self.classes)
+        return self.score(*self.mode.read(items, reporter or Reporter()))
+
+    def _classify_all(self, data: Data) -> Predictions:
+        predictions = self.classify(data)
+        for name, reason in predictions.items.skipped.items():
+            raise InputError(f"Cannot read the item {name!r}: {reason}. Remove it, or use classify() to skip it.")
+        return predictions
+
+    def predictions(self, items: Items, inputs: Tensor) -> Predictions:
+        """For what `mode.read` returned."""
+        require_readable(items)
+        logits = in_chunks(
+            self.network, lambda rows: self.mode.scale(rows.to(self.hardware.device)), inputs, self.hardware
+        )
+        return Predictions(items, self.classes, logits.softmax(1).cpu().numpy())
+
+    def score(self, items: Items, inputs: Tensor) -> dict[str, Any]:
+        """Accuracy, without the items that were labeled in training unless there are no others."""
+        pairs = list(zip(items.labels, self.predictions(items, inputs).labels, strict=True))
+        fresh = [pair for pair, name in zip(pairs, fingerprints(items), strict=True) if name not in self.trained_on]
+        totals = Counter(truth for truth, _ in fresh or pairs)
+        right = Counter(truth for truth, guess in fresh or pairs if truth == guess)
+        per_class = {name: right[name] / totals[name] for name in items.classes if totals[name]}
+        return {
+            "accuracy": right.total() / totals.total(),
+            "balanced_accuracy": sum(per_class.values()) / len(per_class),
+            "per_class": per_class,
+            "scored": totals.total(),
+            "labeled_in_training": len(pairs) - len(fresh),
+            "held_out": bool(fresh),
+            "unknown_classes": [name for name in items.classes if name not in self.classes],
+            "skipped": items.skipped,
+        }
+
+    def _layers(self) -> nn.Module:
+        return nn.ModuleDict({"scale": self.mode.scale, "network": self.network})
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir()
+        weights = {name: value.cpu().contiguous() for name, value in self._layers().state_dict().items()}
+        save_file(weights, folder / WEIGHTS)
+        description = {
+            "format_version": FORMAT_VERSION,
+            "classes": self.classes,
+            "train": self.mode.name,
+            "input": self.mode.save(folder),
+            "precision": self.hardware.precision,
+            "trained_on": sorted(self.trained_on),
+        }
+        record.write_json(folder / record.MODEL_JSON, description)
+
+    @classmethod
+    def load(cls, folder: Path, device: str) -> Self:
+        try:
+            saved = json.loads((folder / record.MODEL_JSON).read_bytes())
+            if saved["format_version"] > FORMAT_VERSION:
+                raise InputError(f"The model in {folder} was saved by a newer fewlabel. Upgrade fewlabel to use it.")
+            hardware = Hardware.choose(device, "float32" if saved["precision"] == "float32" else "auto")
+            mode = MODES[saved["train"]].restore(saved["input"], folder, str(hardware.device))
+            with torch.random.fork_rng(devices=[]):
+                network = mode.network(len(saved["classes"]))
+            model = cls(saved["classes"], mode, network, hardware, frozenset(saved["trained_on"]))
+            model._layers().load_state_dict(load_file(folder / WEIGHTS))
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+            raise InputError(f"The model in {folder} is damaged ({first_line(error)}). Copy or fit it again.") from None
+        hardware.place(model._layers()).eval()
+        return model
+
+
+def fingerprints(items: Items) -> list[str]:
+    return [digest(source)[:8].hex() for source in items.content]
+
+
+def require_readable(items: Items) -> None:
+    if not items:
+        name, reason = next(iter(items.skipped.items()))
+        raise InputError(
+            f"None of the {len(items.skipped):,} items could be read ({name!r}: {reason}). Check the data."
+        )
+
+
+def scorable(items: Items, classes: list[str]) -> Items:
+    """The labeled items of a test set."""
+    require_readable(items)
+    if not items.classes:
+        raise InputError("The test data has no labels. Put its images in class folders, or give it a label column.")
+    if not set(items.classes) & set(classes):
+        raise InputError(
+            f"The test data's classes ({', '.join(items.classes[:3])}, ...) are not the model's "
+            f"({', '.join(classes[:3])}, ...). Name them the same."
+        )
+    return items.take(items.labeled_rows())

@@ -1,0 +1,98 @@
+"""NumPy arrays and .npz files."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from fewlabel.data.items import Items
+from fewlabel.errors import InputError, first_line
+
+NO_LABEL = "-1"
+
+
+def class_names(values: Iterable[object]) -> list[str | None]:
+    """Labels as text, so that 3, 3.0 and "3" are one class. Blanks and NaN are no label."""
+    return [_class_name(value) for value in values]
+
+
+def _class_name(value: object) -> str | None:
+    if isinstance(value, list | dict):
+        raise InputError(f"Found the label {value!r}. Give each item one class, as a name or a whole number.")
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, float):
+        if value != value:
+            return None
+        value = int(value) if value.is_integer() else value
+    return None if value is None else str(value).strip() or None
+
+
+def feature_items(ids: list[str], labels: list[str | None], x: np.ndarray, columns: list[str] | None = None) -> Items:
+    with np.errstate(over="ignore"):
+        x = np.ascontiguousarray(x, dtype=np.float32)
+    broken = np.flatnonzero(~np.isfinite(x).all(1))
+    return Items(ids, labels, x, columns).skip(dict.fromkeys(broken.tolist(), "a feature is missing or infinite"))
+
+
+def from_arrays(x: np.ndarray, y: np.ndarray | None) -> Items:
+    """A matrix is features; an array with more axes is images."""
+    if x.dtype.kind not in "biuf" or x.ndim not in (2, 3, 4) or 0 in x.shape[1:]:
+        raise InputError(
+            f"x has shape {x.shape} and type {x.dtype}. Give numbers shaped (items, features), "
+            "or images shaped (items, height, width[, channels])."
+        )
+    if y is not None and y.shape not in ((len(x),), (len(x), 1)):
+        raise InputError(f"y has shape {y.shape}, but x has {len(x)} items. Give one class each, or -1 for none.")
+    names = [None] * len(x) if y is None else class_names(y.ravel().tolist())
+    ids, labels = list(map(str, range(len(x)))), [None if name == NO_LABEL else name for name in names]
+    if x.ndim == 2:
+        return feature_items(ids, labels, x)
+    return Items(ids, labels, list(_pixels(x)))
+
+
+def _pixels(x: np.ndarray) -> np.ndarray:
+    """uint8, with channels last."""
+    if x.ndim == 3:
+        x = x[..., None]
+    elif x.shape[-1] > 4 and x.shape[1] <= 4:
+        x = x.transpose(0, 2, 3, 1)
+    if x.shape[-1] > 4:
+        raise InputError(
+            f"x has shape {x.shape}. Images need 1 to 4 channels; flatten other data to (items, features)."
+        )
+    if x.dtype == np.uint8 or not x.size:
+        return x
+    low, high = x.min(), x.max()
+    if not 0 <= low <= high <= 255:
+        raise InputError(f"The images in x run from {low} to {high}. Give pixels from 0 to 1, or from 0 to 255.")
+    return np.rint(x * np.float32(255) if high <= 1 else x).astype(np.uint8)
+
+
+def read_npz(paths: Sequence[Path], labeled: bool) -> Items:
+    xs, ys = zip(*(_load(path, labeled) for path in paths), strict=True)
+    if len(xs) == 1:
+        return from_arrays(xs[0], ys[0])
+    if len({(x.shape[1:], x.dtype.kind) for x in xs}) > 1 or any(
+        x.shape[:1] != (y.size,) for x, y in zip(xs, ys, strict=True)
+    ):
+        raise InputError(
+            f"The shards beside {paths[0]} do not fit together. Give each the same kind of x, and one y per item."
+        )
+    return from_arrays(np.concatenate(xs), np.concatenate([y.ravel() for y in ys]))
+
+
+def _load(path: Path, labeled: bool) -> tuple[np.ndarray, np.ndarray]:
+    fix = "Save it with numpy.savez(path, x=x, y=y), with arrays of numbers or text and not of objects."
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            names = arrays.files
+            x = arrays["x"] if "x" in names else None
+            y = arrays["y"] if "y" in names and labeled else None
+    except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {first_line(error)}. {fix}") from None
+    if x is None:
+        raise InputError(f"{path} has no array named x (it has: {', '.join(names)}). {fix}")
+    return x, np.full(x.shape[:1], -1) if y is None else y

@@ -1,0 +1,43 @@
+"""Embeddings on disk, by the content of the item and of the encoder."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from fewlabel.errors import InputError, first_line
+
+
+class EmbeddingCache:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def get(self, digest: bytes) -> np.ndarray | None:
+        row = self._connection.execute("SELECT vector FROM embeddings WHERE digest = ?", (digest,)).fetchone()
+        return None if row is None else np.frombuffer(row[0], dtype="<f4")
+
+    def put(self, entries: Iterable[tuple[bytes, np.ndarray]]) -> None:
+        """Store at once, so that an interrupted run keeps what it finished."""
+        rows = [(digest, vector.astype("<f4").tobytes()) for digest, vector in entries]
+        with self._connection:
+            self._connection.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", rows)
+
+
+@contextmanager
+def open_cache(encoder_key: str) -> Iterator[EmbeddingCache]:
+    """The cache of one encoder. Several processes may hold it open together."""
+    folder = Path(os.environ.get("FEWLABEL_CACHE") or user_cache_path("fewlabel"))
+    path = folder / f"{encoder_key}.sqlite"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with closing(sqlite3.connect(path, timeout=60)) as connection:
+            connection.execute("CREATE TABLE IF NOT EXISTS embeddings (digest BLOB PRIMARY KEY, vector BLOB)")
+            yield EmbeddingCache(connection)
+    except (OSError, sqlite3.Error) as error:
+        raise InputError(
+            f"Cannot use the cache {path}: {first_line(error)}. Delete it, or set FEWLABEL_CACHE to another folder."
+        ) from None

@@ -1,0 +1,33 @@
+"""Measuring this machine, to turn a length of time into a number of steps."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from fewlabel.engine.batches import TrainingSet, batches
+from fewlabel.engine.inference import apply
+from fewlabel.engine.learner import Learner
+
+
+def seconds_per_step(learner: Learner, data: TrainingSet, rng: np.random.Generator, end: float) -> float:
+    """Time steps for a small share of the time until `end`. This trains `learner`, so it must be a spare one."""
+    allowance = min((end - time.monotonic()) / 50, 1)
+    settings, hardware = learner.settings, learner.hardware
+    stream = batches(data, learner.method.views, settings.labeled_batch, settings.unlabeled_batch, rng)
+    halfway = torch.full((), 0.5, device=hardware.device)
+    finished: list[float] = []
+    while len(finished) < 2 or finished[-1] - finished[0] < allowance:
+        learner.step(replace(next(stream), progress=halfway), 0.5)
+        hardware.wait()
+        finished.append(time.monotonic())
+    return float(np.median(np.diff(finished)))
+
+
+def seconds_per_prediction(learner: Learner, data: TrainingSet) -> float:
+    sample = torch.cat([data.pool[:512], data.labeled[:512]])[:512]
+    began = time.monotonic()
+    apply(learner.average, data.views, "plain", sample, learner.hardware)
+    learner.hardware.wait()
+    return (time.monotonic() - began) / len(sample)

@@ -1,0 +1,61 @@
+"""Estimating how common each class is in the pool, without its labels."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fewlabel.neighbors import nearest
+
+LABELING_NOISE = 0.1
+"""The variance of the log class counts that labeling errors alone produce on a balanced pool."""
+
+
+def estimate_class_mix(labeled: Tensor, labels: Tensor, pool: Tensor, num_classes: int) -> Tensor:
+    """Each class's share of the pool, from features of the labeled items and of a sample of the pool.
+
+    Two labelers with different faults count the classes. Their counts are averaged, and differences between
+    classes are kept only as far as they exceed what labeling errors and sampling would produce.
+    """
+    points = torch.cat([labeled, pool])
+    points = F.normalize(points - points.mean(0), dim=1)
+    given = F.one_hot(labels, num_classes).float()
+    counts = torch.stack(
+        [
+            F.one_hot(labeler(points, given)[len(given) :].argmax(1), num_classes).sum(0) + 1
+            for labeler in (_spread_over_graph, _cluster)
+        ]
+    )
+    log_share = counts.log().mean(0)
+    log_share -= log_share.mean()
+    noise = LABELING_NOISE + num_classes / (len(pool) + num_classes)
+    return (log_share * (1 - noise / log_share.square().mean()).clamp(min=0)).softmax(0)
+
+
+def _spread_over_graph(points: Tensor, given: Tensor, steps: int = 50) -> Tensor:
+    """Poisson learning: each label is a source for its class and a sink for the others."""
+    everyone = torch.arange(len(points))
+    similarity, index = nearest(points, everyone, 10)
+    distance = (1 - similarity).clamp(min=1e-6)
+    weights = torch.exp(-4 * distance / distance[:, -1:]).flatten()
+    edges = torch.stack([everyone.repeat_interleave(index.shape[1]), index.flatten()])
+    graph = torch.sparse_coo_tensor(
+        torch.cat([edges, edges.flip(0)], dim=1), weights.repeat(2), (len(points),) * 2, check_invariants=True
+    ).coalesce()
+    degree = graph @ torch.ones(len(points), 1)
+
+    per_class = given / given.sum(0)
+    sources = F.pad(per_class - per_class.mean(1, keepdim=True), (0, 0, 0, len(points) - len(given)))
+    scores = torch.zeros_like(sources)
+    for _ in range(steps):
+        scores = (graph @ scores + sources) / degree
+    return scores
+
+
+def _cluster(points: Tensor, given: Tensor, steps: int = 10) -> Tensor:
+    """Soft k-means whose centers stay tied to the labeled items' class means."""
+    anchors = centers = F.normalize(given.T @ points[: len(given)], dim=1)
+    for _ in range(steps):
+        membership = (20 * points @ centers.T).softmax(1)
+        membership[: len(given)] = given
+        centers = F.normalize(F.normalize(membership.T @ points, dim=1) + anchors, dim=1)
+    return membership

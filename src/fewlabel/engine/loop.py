@@ -1,0 +1,106 @@
+"""The training loop."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from fewlabel.engine.batches import TrainingSet, batches
+from fewlabel.engine.class_mix import estimate_class_mix
+from fewlabel.engine.inference import apply
+from fewlabel.engine.learner import Learner
+from fewlabel.engine.monitor import PoolMonitor
+from fewlabel.errors import InputError
+from fewlabel.methods.alignment import Alignment
+
+CHECK_EVERY = 100
+"""Steps between the loop's only reads from the device, which check that the loss is finite."""
+MIX_SAMPLE = 6000
+
+
+@dataclass(frozen=True)
+class Trained:
+    learner: Learner
+    monitor: PoolMonitor
+    steps: int
+
+
+def train(
+    learner: Learner,
+    data: TrainingSet,
+    rng: np.random.Generator,
+    *,
+    deadline: float | None = None,
+    estimate_mix_at: Sequence[float] = (),
+    report: Callable[[float], None] = lambda share: None,
+) -> Trained:
+    """Run the steps of the method's task, or as many as fit before `deadline` on `time.monotonic`'s clock.
+
+    `estimate_mix_at` lists the shares of the run at which the pool's class mix is estimated afresh.
+    """
+    method, settings, device = learner.method, learner.settings, learner.hardware.device
+    monitor = PoolMonitor(method.task).to(device)
+    alignments = [part for part in method.modules() if isinstance(part, Alignment) and part.kind == "pool"]
+    estimates_due = sorted(estimate_mix_at) if alignments else []
+    total_loss = torch.zeros((), device=device)
+
+    stream = batches(data, (), settings.labeled_batch, 0, rng)
+    for step, progress in enumerate(_pace(method.task.steps, method.warmup_steps, deadline)):
+        if step == method.warmup_steps:
+            stream = batches(data, method.views, settings.labeled_batch, settings.unlabeled_batch, rng)
+        if estimates_due and progress >= estimates_due[0]:
+            estimates_due = [share for share in estimates_due if share > progress]
+            mix = _class_mix(learner, data, rng)
+            for alignment in alignments:
+                alignment.set_class_mix(mix)
+
+        batch = replace(next(stream), progress=torch.full((), progress, device=device))
+        result = learner.step(batch, progress)
+        total_loss += result.loss.detach()
+        if result.pool_probs is not None:
+            monitor.count_gap(batch.ids, result.pool_probs)
+        if step in method.survey_steps:
+            _survey(learner, data)
+        if step % CHECK_EVERY == CHECK_EVERY - 1:
+            _require_finite(total_loss)
+        report(progress)
+    _require_finite(total_loss)
+    return Trained(learner, monitor, step + 1)
+
+
+def _pace(steps: int, warmup_steps: int, deadline: float | None) -> Iterator[float]:
+    """Each step's share of the run. With a deadline, the clock sets it once the warm-up is over."""
+    counted = steps if deadline is None else min(warmup_steps + 1, steps)
+    yield from (step / steps for step in range(counted))
+    if deadline is not None:
+        began, done = time.monotonic(), counted / steps
+        while done < 1 and (now := time.monotonic()) < deadline:
+            yield done + (1 - done) * (now - began) / (deadline - began)
+
+
+def _survey(learner: Learner, data: TrainingSet) -> None:
+    for ids in torch.arange(len(data.pool), device=data.pool.device).split(8192):
+        logits = apply(learner.average, data.views, "weak", data.pool[ids], learner.hardware)
+        learner.method.survey(ids, logits.softmax(1))
+
+
+def _class_mix(learner: Learner, data: TrainingSet, rng: np.random.Generator) -> torch.Tensor:
+    """From samples of bounded size: a short run must not spend its time here."""
+    task = learner.method.task
+    size = min(MIX_SAMPLE, task.steps * task.unlabeled_batch // 20 + 1)
+    labels = data.labels.cpu()
+    per_class = max(size // data.num_classes // 2, 4)
+    rows = torch.cat([(labels == label).nonzero()[:per_class, 0] for label in range(data.num_classes)])
+    sample = data.pool[torch.from_numpy(rng.permutation(len(data.pool))[:size])]
+    labeled, pool = (
+        apply(learner.average.body, data.views, "plain", indices, learner.hardware).cpu()
+        for indices in (data.labeled[rows], sample)
+    )
+    return estimate_class_mix(labeled, labels[rows], pool, data.num_classes)
+
+
+def _require_finite(loss: torch.Tensor) -> None:
+    if not loss.isfinite():
+        raise InputError("Training diverged: the loss is not finite. Set a lower learning_rate.")

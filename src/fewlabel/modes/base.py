@@ -1,0 +1,58 @@
+"""What `fit` and a saved model need from a mode."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from torch import Tensor, nn
+
+from fewlabel.config import Training
+from fewlabel.data.items import Items
+from fewlabel.engine.batches import TrainingSet
+from fewlabel.models.network import Network
+from fewlabel.progress import Reporter
+from fewlabel.views import Views
+
+
+class Mode(ABC):
+    name: ClassVar[str]
+    Settings: ClassVar[type[Training]]
+    method_defaults: ClassVar[Mapping[str, Any]] = {}
+    """Options that suit this mode, for each method that has them."""
+    estimate_mix_at: ClassVar[tuple[float, ...]]
+    """The shares of the run at which to estimate the pool's class mix from the network's features."""
+    default_steps: ClassVar[int]
+    fewest_steps: ClassVar[int]
+    """What runs when `--time` is spent before training starts."""
+    labels_only_steps: ClassVar[int]
+    """Enough steps for the labeled items alone."""
+
+    scale: nn.Module
+    """Turns what `read` returns into the network's input. It is saved with the network."""
+
+    @classmethod
+    @abstractmethod
+    def start(cls, items: Items, settings: Any) -> Self:
+        """Prepare to train on `items`, and fill in the settings that depend on them."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, saved: Mapping[str, Any], folder: Path, device: str) -> Self:
+        """Rebuild from what `save` returned and wrote. The caller loads the weights."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def read(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
+        """The readable items, and a tensor with one row for each."""
+
+    @abstractmethod
+    def training_views(self, inputs: Tensor, rng: np.random.Generator) -> Views:
+        """Fit `scale` to the training inputs and put them on the device."""
+
+    @abstractmethod
+    def network(self, num_classes: int, data: TrainingSet | None = None) -> Network:
+        """A new network. Without `data`, it only has to have the right shape."""

@@ -1,0 +1,92 @@
+"""Training one method on one data set, for a number of steps or a length of time."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fewlabel.data.items import Items
+from fewlabel.engine.batches import TrainingSet
+from fewlabel.engine.budget import seconds_per_prediction, seconds_per_step
+from fewlabel.engine.learner import Learner
+from fewlabel.engine.loop import Trained, train
+from fewlabel.methods import Method, Supervised, Task
+from fewlabel.models.network import Network
+from fewlabel.modes import Mode
+from fewlabel.plan import Plan
+from fewlabel.progress import Reporter
+
+
+@dataclass(frozen=True)
+class Trainer:
+    plan: Plan
+    mode: Mode
+    data: TrainingSet
+    rng: np.random.Generator
+
+    @classmethod
+    def on(cls, items: Items, inputs: Tensor, plan: Plan, mode: Mode) -> Self:
+        rng = np.random.default_rng(plan.settings.seed)
+        number = {name: index for index, name in enumerate(items.classes)}
+        labels = torch.tensor(
+            [-1 if name is None else number[name] for name in items.labels], device=plan.hardware.device
+        )
+        labeled, pool = (labels >= 0).nonzero()[:, 0], (labels < 0).nonzero()[:, 0]
+        data = TrainingSet(mode.training_views(inputs, rng), labeled, labels[labeled], pool, len(number))
+        return cls(plan, mode, data, rng)
+
+    def learner(self, method: type[Method], options: Mapping[str, Any], steps: int) -> Learner:
+        data, settings = self.data, self.plan.settings
+        label_counts = data.labels.bincount(minlength=data.num_classes).tolist()
+        task = Task(data.num_classes, len(data.pool), steps, settings.unlabeled_batch, label_counts)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(settings.seed)
+            return Learner(
+                self.mode.network(data.num_classes, data),
+                method(task, **options),
+                settings,
+                self.plan.hardware,
+            )
+
+    def prepare(self, end: float | None, predictions: int, reporter: Reporter) -> tuple[Learner, float | None]:
+        """The plan's learner, and the time to stop it so that `predictions` items are labeled by `end`."""
+        method, options = self.plan.method, self.plan.options
+        if end is None:
+            return self.learner(method, options, self.plan.settings.steps or self.mode.default_steps), None
+        spare = self.learner(method, options, self.mode.default_steps)
+        step = seconds_per_step(spare, self.data, self.rng, end)
+        deadline = end - predictions * seconds_per_prediction(spare, self.data)
+        steps = int((deadline - time.monotonic()) / step)
+        if steps < self.mode.fewest_steps:
+            reporter.note(
+                f"--time leaves too little for training, so the run will be late: it takes {self.mode.fewest_steps} steps."
+            )
+            return self.learner(method, options, self.mode.fewest_steps), None
+        return self.learner(method, options, steps), deadline
+
+    def labels_only(self, end: float | None, reporter: Reporter) -> Network:
+        """The same network trained without the pool, in at most a tenth of the time that is left."""
+        steps = min(self.plan.settings.steps or self.mode.labels_only_steps, self.mode.labels_only_steps)
+        if end is not None:
+            step = seconds_per_step(self.learner(Supervised, {}, steps), self.data, self.rng, end)
+            steps = min(steps, max(int((end - time.monotonic()) / 10 / step), self.mode.fewest_steps))
+        # Rewinding the random stream leaves the main run the same with and without a test set.
+        state = self.rng.bit_generator.state
+        trained = self.run(self.learner(Supervised, {}, steps), "Training on the labels alone", reporter)
+        self.rng.bit_generator.state = state
+        return trained.learner.average
+
+    def run(self, learner: Learner, title: str, reporter: Reporter, deadline: float | None = None) -> Trained:
+        with reporter.job(title) as report:
+            return train(
+                learner,
+                self.data,
+                self.rng,
+                deadline=deadline,
+                estimate_mix_at=self.mode.estimate_mix_at,
+                report=report,
+            )
