@@ -1,0 +1,48 @@
+"""Test accuracy of `--train scratch` on Fashion-MNIST with 4 labels per class.
+
+python benchmarks/fashion_scratch.py FOLDER_OF_IDX_FILES
+
+Debian's dataset-fashion-mnist package has the files.
+"""
+
+import argparse
+import gzip
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from splits import draw_labels, fit_command, print_results
+
+
+def read_idx(folder, split):
+    def values(name, header):
+        content = gzip.decompress(Path(folder, f"{split}-{name}-ubyte.gz").read_bytes())
+        return np.frombuffer(content, np.uint8, offset=header)
+
+    return values("images-idx3", 16).reshape(-1, 28, 28), values("labels-idx1", 8).astype(int)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    parser.add_argument("--time", default="10m")
+    parser.add_argument("--methods", nargs="+", default=["cgmatch", "softmatch"])
+    parser.add_argument("--draws", nargs="+", type=int, default=[0, 1, 2])
+    arguments = parser.parse_args()
+    (x, truth), (test_x, test_y) = read_idx(arguments.folder, "train"), read_idx(arguments.folder, "t10k")
+
+    with tempfile.TemporaryDirectory() as folder:
+        data, test, out = Path(folder, "train.npz"), Path(folder, "test.npz"), Path(folder, "run")
+        np.savez(test, x=test_x, y=test_y)
+        options = ["--test", test, "--train", "scratch", "--time", arguments.time]
+        for method in arguments.methods:
+            runs = []
+            for draw in arguments.draws:
+                np.savez(data, x=x, y=draw_labels(truth, draw))
+                runs.append(fit_command(data, out, *options, "--method", method, "--seed", draw))
+                print(f"{method}, draw {draw}: {runs[-1]['test']['accuracy']:.2%}", flush=True)
+            print_results(method, runs)
+
+
+if __name__ == "__main__":
+    main()

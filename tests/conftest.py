@@ -1,0 +1,82 @@
+import csv
+import sys
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+from PIL import Image
+
+from fewlabel import cli
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+COLORS = {"blue": (30, 40, 220), "green": (40, 200, 50), "red": (220, 30, 30)}
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEWLABEL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs the command in this process, and returns its exit status, output and errors."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fewlabel", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """A tiny untrained timm transformer, which is enough to tell colors apart."""
+    import timm
+
+    folder = tmp_path_factory.mktemp("encoder")
+    torch.manual_seed(0)
+    sizes = {"img_size": 32, "patch_size": 8, "depth": 1}
+    model = timm.create_model("test_vit", pretrained_cfg_overlay={"input_size": (3, 32, 32)}, **sizes)
+    timm.models._hub.save_for_hf(model, folder, model_args=sizes, safe_serialization=True)
+    return str(folder)
+
+
+def save_photo(path, color, rng):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    noise = rng.normal(0, 25, (*rng.integers(20, 40, 2), 3))
+    Image.fromarray((COLORS[color] + noise).clip(0, 255).astype(np.uint8)).save(path)
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """`photos/` has 2 labeled and 8 unlabeled images of each color, and `held_out/` has 3."""
+    rng = np.random.default_rng(0)
+    for color in COLORS:
+        for number in range(2):
+            save_photo(tmp_path / "photos" / color / f"{number}.jpg", color, rng)
+        for number in range(8):
+            save_photo(tmp_path / "photos" / "unlabeled" / f"{color}-{number}.png", color, rng)
+        for number in range(3):
+            save_photo(tmp_path / "held_out" / color / f"{number}.png", color, rng)
+    return tmp_path / "photos"
+
+
+def blobs(sizes, *, labels=4, width=32, noise=1.0, seed=0):
+    """Gaussian classes: the features, the given labels (-1 for most) and the true ones."""
+    truth = np.repeat(np.arange(len(sizes)), sizes)
+    centers = np.random.default_rng(99).normal(size=(len(sizes), width))
+    x = centers[truth] + np.random.default_rng(seed).normal(0, noise, (len(truth), width))
+    rank = np.concatenate([np.arange(size) for size in sizes])
+    return x, np.where(rank < labels, truth, -1), truth
+
+
+def read_csv(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
