@@ -71,7 +71,7 @@ def fit(
     began = time.monotonic()
     plan = Plan.check(method, train, settings)
     items = read(data, exclude=[unlabeled, test])
-    if unlabeled is not None and not (isinstance(data, str | Path) and str(unlabeled) == str(data)):
+    if unlabeled is not None:
         items = items.with_pool(read(unlabeled, exclude=[test, data], labeled=False))
     _require_two_classes(items)
     test_items = None if test is None else scorable(read(test), items.classes)

@@ -32,12 +32,11 @@ class Trainer:
     def on(cls, items: Items, inputs: Tensor, plan: Plan, mode: Mode) -> Self:
         rng = np.random.default_rng(plan.settings.seed)
         number = {name: index for index, name in enumerate(items.classes)}
-        labels = torch.tensor(
-            [-1 if name is None else number[name] for name in items.labels], device=plan.hardware.device
-        )
+        labels = torch.tensor([-1 if name is None else number[name] for name in items.labels])
+        views = mode.training_views(inputs, labels, rng)
+        labels = labels.to(views.device)
         labeled, pool = (labels >= 0).nonzero()[:, 0], (labels < 0).nonzero()[:, 0]
-        data = TrainingSet(mode.training_views(inputs, rng), labeled, labels[labeled], pool, len(number))
-        return cls(plan, mode, data, rng)
+        return cls(plan, mode, TrainingSet(views, labeled, labels[labeled], pool, len(number)), rng)
 
     def learner(self, method: type[Method], options: Mapping[str, Any], steps: int) -> Learner:
         data, settings = self.data, self.plan.settings
@@ -62,9 +61,7 @@ class Trainer:
         deadline = end - predictions * seconds_per_prediction(spare, self.data)
         steps = int((deadline - time.monotonic()) / step)
         if steps < self.mode.fewest_steps:
-            reporter.note(
-                f"--time leaves too little for training, so the run will be late: it takes {self.mode.fewest_steps} steps."
-            )
+            reporter.note(f"--time is too short, so the run will be late: it takes {self.mode.fewest_steps} steps.")
             return self.learner(method, options, self.mode.fewest_steps), None
         return self.learner(method, options, steps), deadline
 

@@ -54,6 +54,8 @@ def reason(error: Exception) -> str:
 
 def decode(source: ImageSource, side: int) -> np.ndarray:
     """The whole image squeezed into a square, as uint8 shaped (side, side, 3)."""
+    if isinstance(source, np.ndarray) and source.shape in ((side, side, 1), (side, side, 3)):
+        return np.broadcast_to(source, (side, side, 3))
     try:
         with _open(source) as image:
             image.draft(None, (side, side))  # A large JPEG then decodes at a fraction of its size.

@@ -25,7 +25,7 @@ def read_parquet(paths: Sequence[Path], labeled: bool) -> Items:
         ) from None
     id_column, label_column = _find(table, "id"), _find(table, "label") or _find(table, "labels")
     ids = _ids(table[id_column]) if id_column else list(map(str, range(len(table))))
-    labels = _labels(shards, label_column) if label_column and labeled else [None] * len(table)
+    labels: list[str | None] = _labels(shards, label_column) if label_column and labeled else [None] * len(table)
     fields = [
         f for f in table.schema if f.name not in (id_column, label_column) and not f.name.startswith("__index_level")
     ]

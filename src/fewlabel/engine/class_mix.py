@@ -4,10 +4,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewlabel.neighbors import nearest
+from fewlabel.geometry import between_classes, nearest
 
 LABELING_NOISE = 0.1
 """The variance of the log class counts that labeling errors alone produce on a balanced pool."""
+STRETCH = 1.5
+"""Errors move items from common classes to rare ones, which flattens the counts. This power undoes it."""
 
 
 def estimate_class_mix(labeled: Tensor, labels: Tensor, pool: Tensor, num_classes: int) -> Tensor:
@@ -16,9 +18,8 @@ def estimate_class_mix(labeled: Tensor, labels: Tensor, pool: Tensor, num_classe
     Two labelers with different faults count the classes. Their counts are averaged, and differences between
     classes are kept only as far as they exceed what labeling errors and sampling would produce.
     """
-    points = torch.cat([labeled, pool])
-    points = F.normalize(points - points.mean(0), dim=1)
     given = F.one_hot(labels, num_classes).float()
+    points = F.normalize(torch.cat([labeled, pool]) - between_classes(labeled, labels), dim=1)
     counts = torch.stack(
         [
             F.one_hot(labeler(points, given)[len(given) :].argmax(1), num_classes).sum(0) + 1
@@ -28,7 +29,7 @@ def estimate_class_mix(labeled: Tensor, labels: Tensor, pool: Tensor, num_classe
     log_share = counts.log().mean(0)
     log_share -= log_share.mean()
     noise = LABELING_NOISE + num_classes / (len(pool) + num_classes)
-    return (log_share * (1 - noise / log_share.square().mean()).clamp(min=0)).softmax(0)
+    return (STRETCH * log_share * (1 - noise / log_share.square().mean()).clamp(min=0)).softmax(0)
 
 
 def _spread_over_graph(points: Tensor, given: Tensor, steps: int = 50) -> Tensor:

@@ -32,7 +32,7 @@ class Learner(nn.Module):
 
         given = settings.weight_momentum
         self.weight_momentum = method.task.momentum if given is None else given
-        self._weights = list(self.average.parameters()), list(network.parameters())
+        self._weights: tuple[list[Tensor], list[Tensor]] = list(self.average.parameters()), list(network.parameters())
         self._statistics = _statistics(self.average), _statistics(network)
         self.optimizer = _optimizer([*network.parameters(), *method.parameters()], settings)
 

@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fewlabel.geometry import between_classes
+
 LUMA = (0.299, 0.587, 0.114)
 
 
@@ -55,7 +57,8 @@ class FeatureScale(nn.Module):
         self.register_buffer("center", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
 
-    def fit(self, features: Tensor) -> Self:
+    def fit(self, features: Tensor, labels: Tensor) -> Self:
+        """Measure the columns on all items, and center between the classes of those with a label."""
         sample = features[:: max(len(features) // 4096, 1)]
         trimmed = len(sample) // 100
         ordered = sample.sort(0).values
@@ -63,7 +66,9 @@ class FeatureScale(nn.Module):
         # A column that seldom varies is measured by its whole range, and a constant one is left out.
         spread = torch.where(high > low, high - low, features.amax(0) - features.amin(0))
         self.spread.copy_(torch.where(spread > 0, spread, torch.inf))
-        self.center.copy_(sample.clamp(low, high).mean(0))
+        known = labels >= 0
+        bounded = features[known].clamp(low - spread, high + spread)
+        self.center.copy_(between_classes(bounded, labels[known]))
         return self
 
     def forward(self, features: Tensor) -> Tensor:

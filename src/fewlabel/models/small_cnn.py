@@ -2,23 +2,27 @@
 
 from torch import nn
 
-from fewlabel.models.network import GlobalAverage, Network
+from fewlabel.models.network import Network
+
+GRID = 3
 
 
-def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, size, stride, padding=1, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+def _stage(inputs: int, outputs: int) -> nn.Module:
+    # Pooling first leaves BatchNorm and ReLU a quarter of the work.
+    convolution = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
+    return nn.Sequential(convolution, nn.MaxPool2d(2), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 def small_cnn(channels: int, num_classes: int) -> Network:
-    """Halves the image at once: at full size a CPU spends its time moving activations, not multiplying."""
+    """Keeps a coarse grid of positions to the end: from few labels it learns faster than with a global average."""
     body = nn.Sequential(
-        _layer(channels, 32, size=4, stride=2),
-        _layer(32, 32),
-        _layer(32, 64, stride=2),
-        _layer(64, 64),
-        _layer(64, 128, stride=2),
-        _layer(128, 128),
-        GlobalAverage(),
+        _stage(channels, 32),
+        _stage(32, 64),
+        _stage(64, 128),
+        nn.AdaptiveAvgPool2d(GRID),
+        nn.Flatten(),
+        nn.Linear(128 * GRID**2, 128, bias=False),
+        nn.BatchNorm1d(128),
+        nn.ReLU(inplace=True),
     )
     return Network(body, nn.Linear(128, num_classes))

@@ -50,8 +50,8 @@ class Mode(ABC):
         """The readable items, and a tensor with one row for each."""
 
     @abstractmethod
-    def training_views(self, inputs: Tensor, rng: np.random.Generator) -> Views:
-        """Fit `scale` to the training inputs and put them on the device."""
+    def training_views(self, inputs: Tensor, labels: Tensor, rng: np.random.Generator) -> Views:
+        """Fit `scale` to the training inputs and put them on the device. `labels` is -1 for the pool."""
 
     @abstractmethod
     def network(self, num_classes: int, data: TrainingSet | None = None) -> Network:

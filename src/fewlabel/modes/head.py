@@ -33,9 +33,8 @@ class HeadSettings(Training):
     encoder: str | None = None
     encoder_precision: Precision = "auto"
     image_size: Annotated[int, Field(ge=8, le=2048)] | None = None
-    neighbor_hops: NonNegativeInt = 2
+    neighbor_hops: NonNegativeInt = 3
     feature_dropout: Momentum | None = None
-    reach: int = 20
 
 
 class Head(Mode):
@@ -43,7 +42,7 @@ class Head(Mode):
     Settings = HeadSettings
     method_defaults: ClassVar = {"joint_pass": True}
     estimate_mix_at = (0.0,)
-    default_steps = 600
+    default_steps = 1200
     fewest_steps = 100
     labels_only_steps = 600
 
@@ -91,16 +90,14 @@ class Head(Mode):
         features = np.require(items.features(self.columns, self.width), requirements="W")
         return items, torch.from_numpy(features)
 
-    def training_views(self, inputs: Tensor, rng: np.random.Generator) -> VectorViews:
+    def training_views(self, inputs: Tensor, labels: Tensor, rng: np.random.Generator) -> VectorViews:
         settings = self.settings
-        self.scale = FeatureScale(inputs.shape[1]).fit(inputs).to(settings.device)
+        self.scale = FeatureScale(inputs.shape[1]).fit(inputs, labels).to(settings.device)
         if settings.feature_dropout is None:
             # Among few features, each one matters.
-            settings.feature_dropout = round(0.4 * min(self.width / 128, 1), 3)
+            settings.feature_dropout = round(0.3 * min(self.width / 128, 1), 3)
         vectors = self.scale(inputs.to(settings.device))
-        return VectorViews(
-            vectors, rng, hops=settings.neighbor_hops, dropout=settings.feature_dropout, reach=settings.reach
-        )
+        return VectorViews(vectors, rng, hops=settings.neighbor_hops, dropout=settings.feature_dropout)
 
     def network(self, num_classes: int, data: TrainingSet | None = None) -> Network:
         head = CosineHead(self.width + 1, num_classes)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
 from fewlabel.config import BatchSize, Training
@@ -30,13 +30,16 @@ NETWORKS: dict[str, Callable[[int, int], Network]] = {
     "wrn-var-37-2": partial(wide_resnet, widths=(32, 64, 128, 256), strides=(2, 2, 2, 2)),
 }
 SMALLEST_SIDE, LARGEST_KEPT_SIDE, PHOTO_SIDE = 8, 96, 64
+ACCELERATOR_DEFAULTS = {"model": "wrn-28-2", "labeled_batch": 64, "unlabeled_batch": 448, "weight_decay": 5e-4}
 
 
 class ScratchSettings(Training):
-    labeled_batch: BatchSize = 16
+    labeled_batch: Annotated[BatchSize, Field(ge=2)] = 16
     unlabeled_batch: BatchSize = 96
-    model: str | None = None
+    weight_decay: NonNegativeFloat = 2e-3
+    model: str = "small-cnn"
     image_size: Annotated[int, Field(ge=SMALLEST_SIDE, le=512)] | None = None
+    shift: Annotated[float, Field(ge=0, le=0.5)] = 0.04
     flip: bool = True
     strong_operations: NonNegativeInt = 3
 
@@ -51,28 +54,27 @@ class Scratch(Mode):
 
     scale: PixelScale
 
-    def __init__(self, settings: ScratchSettings, items: Items | None = None, channels: int = 3) -> None:
-        self.settings, self.scale = settings, PixelScale(channels)
-        self.model = settings.model = (
-            settings.model or ("small-cnn" if settings.device == "cpu" else "wrn-28-2")
-        ).lower()
-        if self.model not in NETWORKS:
-            raise unknown("model", self.model, NETWORKS)
-        own = typical_side(items.images()) if items else 0
-        self.side = settings.image_size = settings.image_size or (
-            max(own, SMALLEST_SIDE) if own <= LARGEST_KEPT_SIDE else PHOTO_SIDE
-        )
+    def __init__(self, settings: ScratchSettings, model: str, side: int, channels: int) -> None:
+        self.settings, self.model, self.side, self.scale = settings, model, side, PixelScale(channels)
 
     @classmethod
     def start(cls, items: Items, settings: ScratchSettings) -> Self:
         if isinstance(items.content, np.ndarray):
             raise InputError("--train scratch needs images, but the data is numeric features. Use --train head.")
-        return cls(settings, items)
+        if settings.device != "cpu":
+            for key in ACCELERATOR_DEFAULTS.keys() - settings.model_fields_set:
+                setattr(settings, key, ACCELERATOR_DEFAULTS[key])
+        settings.model = settings.model.lower()
+        if settings.model not in NETWORKS:
+            raise unknown("model", settings.model, NETWORKS)
+        if settings.image_size is None:
+            own = typical_side(items.content)
+            settings.image_size = max(own, SMALLEST_SIDE) if own <= LARGEST_KEPT_SIDE else PHOTO_SIDE
+        return cls(settings, settings.model, settings.image_size, channels=3)
 
     @classmethod
     def restore(cls, saved: Mapping[str, Any], folder: Path, device: str) -> Self:
-        settings = ScratchSettings(device=device, model=saved["model"], image_size=saved["image_size"])
-        return cls(settings, channels=saved["channels"])
+        return cls(ScratchSettings(device=device), saved["model"], saved["image_size"], saved["channels"])
 
     @property
     def channels(self) -> int:
@@ -92,18 +94,13 @@ class Scratch(Mode):
                 report((rows[-1] + 1) / len(items))
         return items.skip(failures), torch.from_numpy(pixels[:filled])
 
-    def training_views(self, inputs: Tensor, rng: np.random.Generator) -> ImageViews:
+    def training_views(self, inputs: Tensor, labels: Tensor, rng: np.random.Generator) -> ImageViews:
         if all(bool((block == block[..., :1]).all()) for block in inputs.split(1024)):
             inputs = inputs[..., :1].contiguous()
         settings = self.settings
         self.scale = PixelScale(inputs.shape[-1]).fit(inputs).to(settings.device)
-        return ImageViews(
-            inputs.to(settings.device),
-            self.scale,
-            rng,
-            flip=settings.flip,
-            strong_operations=settings.strong_operations,
-        )
+        augmentation = settings.model_dump(include={"shift", "flip", "strong_operations"})
+        return ImageViews(inputs.to(settings.device), self.scale, rng, **augmentation)
 
     def network(self, num_classes: int, data: TrainingSet | None = None) -> Network:
         return NETWORKS[self.model](self.channels, num_classes)

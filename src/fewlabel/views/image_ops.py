@@ -141,8 +141,8 @@ def shift_and_flip(images: Tensor, down: np.ndarray, right: np.ndarray, flip: np
         return size - 1 - np.abs(size - 1 - np.abs(np.arange(size) + offset[:, None]))
 
     _, height, width, _ = images.shape
-    columns = reflected(width, right)
-    columns = on_device(np.where(flip[:, None], columns[:, ::-1], columns), images, torch.long)
+    forwards = reflected(width, right)
+    columns = on_device(np.where(flip[:, None], forwards[:, ::-1], forwards), images, torch.long)
     starts = on_device(reflected(height, down) * width, images, torch.long)
     return _read_pixels(images, starts[:, :, None] + columns[:, None, :])
 

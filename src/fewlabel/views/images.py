@@ -19,11 +19,12 @@ class ImageViews:
         scale: nn.Module,
         rng: np.random.Generator,
         *,
+        shift: float = 1 / 8,
         flip: bool = True,
         strong_operations: int = 3,
     ) -> None:
         self.images, self.scale, self.rng = images, scale, rng
-        self.flip, self.strong_operations = flip, strong_operations
+        self.shift, self.flip, self.strong_operations = shift, flip, strong_operations
 
     @property
     def device(self) -> torch.device:
@@ -34,7 +35,7 @@ class ImageViews:
         return self.scale(augment(self.images.index_select(0, indices)))
 
     def weak(self, images: Tensor) -> Tensor:
-        count, reach = len(images), min(images.shape[1:3]) // 8
+        count, reach = len(images), round(self.shift * min(images.shape[1:3]))
         down, right = self.rng.integers(-reach, reach + 1, (2, count))
         return shift_and_flip(images, down, right, (self.rng.random(count) < 0.5) & self.flip)
 

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewlabel.neighbors import nearest
+from fewlabel.geometry import nearest
 
 MAX_CANDIDATES = 8192
 """Neighbors come from a sample this large, so that their cost is linear in the number of items."""
@@ -16,20 +16,18 @@ MASKS = 1024
 class VectorViews:
     """Weak: the vector itself. Strong: a short random walk among neighbors, then some features dropped."""
 
-    def __init__(
-        self, vectors: Tensor, rng: np.random.Generator, *, hops: int, dropout: float, reach: int = 20
-    ) -> None:
+    def __init__(self, vectors: Tensor, rng: np.random.Generator, *, hops: int, dropout: float) -> None:
         self.vectors, self.rng, self.hops = vectors, rng, hops
         # Drawing a ready mask is far cheaper than drawing every feature's fate.
         self.masks = self._on_device(rng.random((MASKS, vectors.shape[1])) >= dropout).float()
         if hops:
             candidates = self._on_device(rng.permutation(len(vectors))[:MAX_CANDIDATES])
-            similarity, index = nearest(vectors, candidates, reach)
+            similarity, index = nearest(vectors, candidates, NEIGHBORS)
             # An item moves only to a neighbor that finds it near too, which keeps a rare class from
             # draining into a common one.
             mutual = similarity >= similarity[:, -1][index]
             itself = torch.arange(len(vectors), device=self.device)[:, None]
-            self.moves = torch.where(mutual, index, itself)[:, :NEIGHBORS]
+            self.moves = torch.where(mutual, index, itself)
 
     @property
     def device(self) -> torch.device:

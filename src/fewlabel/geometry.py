@@ -1,11 +1,20 @@
-"""Nearest neighbors among unit vectors."""
+"""Centers and neighbors of feature vectors."""
 
 import torch
 from torch import Tensor
 
 
+def between_classes(points: Tensor, labels: Tensor) -> Tensor:
+    """The mean of the class means.
+
+    A skewed pool's own mean lies inside its commonest class, and centering there scatters that class's directions.
+    """
+    weights = 1 / labels.bincount()[labels]
+    return weights @ points / weights.sum()
+
+
 def nearest(points: Tensor, candidates: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """For each point, the similarity and index of its `count` nearest other points among `candidates`."""
+    """For each unit vector, the similarity and index of its `count` nearest other points among `candidates`."""
     count = min(count, len(candidates) - 1)
     among = points[candidates].T.contiguous()
     column = torch.full((len(points),), -1, device=points.device)
