@@ -79,11 +79,4 @@ class Trainer:
 
     def run(self, learner: Learner, title: str, reporter: Reporter, deadline: float | None = None) -> Trained:
         with reporter.job(title) as report:
-            return train(
-                learner,
-                self.data,
-                self.rng,
-                deadline=deadline,
-                estimate_mix_at=self.mode.estimate_mix_at,
-                report=report,
-            )
+            return train(learner, self.data, self.rng, self.mode.estimate_mix, deadline=deadline, report=report)

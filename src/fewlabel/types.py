@@ -19,8 +19,8 @@ class Task:
 
     @property
     def momentum(self) -> float:
-        """Averages look back over 1% of the run, up to the papers' 1,000 steps (momentum 0.999)."""
-        return 1 - 1 / min(max(self.steps / 100, 2), 1000)
+        """Running statistics look back over a thousandth of the run: 10 steps, up to the papers' 1,000."""
+        return 1 - 1 / min(max(self.steps / 1000, 10), 1000)
 
     @property
     def visits(self) -> float:

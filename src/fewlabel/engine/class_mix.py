@@ -1,24 +1,53 @@
 """Estimating how common each class is in the pool, without its labels."""
 
+from dataclasses import dataclass
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fewlabel.engine.batches import TrainingSet
+from fewlabel.engine.inference import apply
+from fewlabel.engine.learner import Learner
 from fewlabel.geometry import between_classes, nearest
 
-LABELING_NOISE = 0.1
-"""The variance of the log class counts that labeling errors alone produce on a balanced pool."""
+MAX_SAMPLE = 6000
 STRETCH = 1.5
 """Errors move items from common classes to rare ones, which flattens the counts. This power undoes it."""
 
 
-def estimate_class_mix(labeled: Tensor, labels: Tensor, pool: Tensor, num_classes: int) -> Tensor:
+@dataclass(frozen=True)
+class MixEstimator:
+    """Estimates once, from the network's features. A second estimate would feed on the first one's errors."""
+
+    at: float
+    """The share of the run after which the features are good enough."""
+    labeling_noise: float
+    """The variance of the log class counts that labeling errors alone produce on a balanced pool."""
+
+    def __call__(self, learner: Learner, data: TrainingSet, rng: np.random.Generator) -> Tensor:
+        task = learner.method.task
+        size = min(MAX_SAMPLE, task.steps * task.unlabeled_batch // 20 + 1)  # A short run must not linger here.
+        labels = data.labels.cpu()
+        per_class = max(size // data.num_classes // 2, 4)
+        rows = torch.cat([(labels == label).nonzero()[:per_class, 0] for label in range(data.num_classes)])
+        sample = data.pool[torch.from_numpy(rng.permutation(len(data.pool))[:size])]
+        labeled, pool = (
+            apply(learner.average.body, data.views, "plain", indices, learner.hardware).cpu()
+            for indices in (data.labeled[rows], sample)
+        )
+        return estimate_class_mix(labeled, labels[rows], pool, self.labeling_noise)
+
+
+def estimate_class_mix(labeled: Tensor, labels: Tensor, pool: Tensor, labeling_noise: float) -> Tensor:
     """Each class's share of the pool, from features of the labeled items and of a sample of the pool.
 
     Two labelers with different faults count the classes. Their counts are averaged, and differences between
     classes are kept only as far as they exceed what labeling errors and sampling would produce.
     """
-    given = F.one_hot(labels, num_classes).float()
+    given = F.one_hot(labels).float()
+    num_classes = given.shape[1]
     points = F.normalize(torch.cat([labeled, pool]) - between_classes(labeled, labels), dim=1)
     counts = torch.stack(
         [
@@ -28,7 +57,7 @@ def estimate_class_mix(labeled: Tensor, labels: Tensor, pool: Tensor, num_classe
     )
     log_share = counts.log().mean(0)
     log_share -= log_share.mean()
-    noise = LABELING_NOISE + num_classes / (len(pool) + num_classes)
+    noise = labeling_noise + num_classes / (len(pool) + num_classes)
     return (STRETCH * log_share * (1 - noise / log_share.square().mean()).clamp(min=0)).softmax(0)
 
 

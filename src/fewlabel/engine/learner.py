@@ -30,8 +30,9 @@ class Learner(nn.Module):
             if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
                 module.momentum = 1 - settings.batchnorm_momentum
 
-        given = settings.weight_momentum
-        self.weight_momentum = method.task.momentum if given is None else given
+        # The average looks back over a hundredth of the run, up to the papers' 1,000 steps.
+        scaled = 1 - 1 / min(max(method.task.steps / 100, 2), 1000)
+        self.weight_momentum = scaled if settings.weight_momentum is None else settings.weight_momentum
         self._weights: tuple[list[Tensor], list[Tensor]] = list(self.average.parameters()), list(network.parameters())
         self._statistics = _statistics(self.average), _statistics(network)
         self.optimizer = _optimizer([*network.parameters(), *method.parameters()], settings)

@@ -1,14 +1,14 @@
 """The training loop."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from fewlabel.engine.batches import TrainingSet, batches
-from fewlabel.engine.class_mix import estimate_class_mix
+from fewlabel.engine.class_mix import MixEstimator
 from fewlabel.engine.inference import apply
 from fewlabel.engine.learner import Learner
 from fewlabel.engine.monitor import PoolMonitor
@@ -17,7 +17,6 @@ from fewlabel.methods.alignment import Alignment
 
 CHECK_EVERY = 100
 """Steps between the loop's only reads from the device, which check that the loss is finite."""
-MIX_SAMPLE = 6000
 
 
 @dataclass(frozen=True)
@@ -31,30 +30,25 @@ def train(
     learner: Learner,
     data: TrainingSet,
     rng: np.random.Generator,
+    estimate_mix: MixEstimator,
     *,
     deadline: float | None = None,
-    estimate_mix_at: Sequence[float] = (),
     report: Callable[[float], None] = lambda share: None,
 ) -> Trained:
-    """Run the steps of the method's task, or as many as fit before `deadline` on `time.monotonic`'s clock.
-
-    `estimate_mix_at` lists the shares of the run at which the pool's class mix is estimated afresh.
-    """
+    """Run the steps of the method's task, or as many as fit before `deadline` on `time.monotonic`'s clock."""
     method, settings, device = learner.method, learner.settings, learner.hardware.device
     monitor = PoolMonitor(method.task).to(device)
-    alignments = [part for part in method.modules() if isinstance(part, Alignment) and part.kind == "pool"]
-    estimates_due = sorted(estimate_mix_at) if alignments else []
+    awaiting_mix = [part for part in method.modules() if isinstance(part, Alignment) and part.kind == "pool"]
     total_loss = torch.zeros((), device=device)
 
     stream = batches(data, (), settings.labeled_batch, 0, rng)
     for step, progress in enumerate(_pace(method.task.steps, method.warmup_steps, deadline)):
         if step == method.warmup_steps:
             stream = batches(data, method.views, settings.labeled_batch, settings.unlabeled_batch, rng)
-        if estimates_due and progress >= estimates_due[0]:
-            estimates_due = [share for share in estimates_due if share > progress]
-            mix = _class_mix(learner, data, rng)
-            for alignment in alignments:
-                alignment.set_class_mix(mix)
+        if awaiting_mix and progress >= estimate_mix.at:
+            mix = estimate_mix(learner, data, rng)
+            while awaiting_mix:
+                awaiting_mix.pop().set_class_mix(mix)
 
         batch = replace(next(stream), progress=torch.full((), progress, device=device))
         result = learner.step(batch, progress)
@@ -84,21 +78,6 @@ def _survey(learner: Learner, data: TrainingSet) -> None:
     for ids in torch.arange(len(data.pool), device=data.pool.device).split(8192):
         logits = apply(learner.average, data.views, "weak", data.pool[ids], learner.hardware)
         learner.method.survey(ids, logits.softmax(1))
-
-
-def _class_mix(learner: Learner, data: TrainingSet, rng: np.random.Generator) -> torch.Tensor:
-    """From samples of bounded size: a short run must not spend its time here."""
-    task = learner.method.task
-    size = min(MIX_SAMPLE, task.steps * task.unlabeled_batch // 20 + 1)
-    labels = data.labels.cpu()
-    per_class = max(size // data.num_classes // 2, 4)
-    rows = torch.cat([(labels == label).nonzero()[:per_class, 0] for label in range(data.num_classes)])
-    sample = data.pool[torch.from_numpy(rng.permutation(len(data.pool))[:size])]
-    labeled, pool = (
-        apply(learner.average.body, data.views, "plain", indices, learner.hardware).cpu()
-        for indices in (data.labeled[rows], sample)
-    )
-    return estimate_class_mix(labeled, labels[rows], pool, data.num_classes)
 
 
 def _require_finite(loss: torch.Tensor) -> None:

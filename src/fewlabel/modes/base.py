@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from fewlabel.config import Training
 from fewlabel.data.items import Items
 from fewlabel.engine.batches import TrainingSet
+from fewlabel.engine.class_mix import MixEstimator
 from fewlabel.models.network import Network
 from fewlabel.progress import Reporter
 from fewlabel.views import Views
@@ -21,8 +22,7 @@ class Mode(ABC):
     Settings: ClassVar[type[Training]]
     method_defaults: ClassVar[Mapping[str, Any]] = {}
     """Options that suit this mode, for each method that has them."""
-    estimate_mix_at: ClassVar[tuple[float, ...]]
-    """The shares of the run at which to estimate the pool's class mix from the network's features."""
+    estimate_mix: ClassVar[MixEstimator]
     default_steps: ClassVar[int]
     fewest_steps: ClassVar[int]
     """What runs when `--time` is spent before training starts."""

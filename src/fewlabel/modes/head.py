@@ -13,6 +13,7 @@ from fewlabel.config import BatchSize, Momentum, Precision, Training
 from fewlabel.data.items import Items
 from fewlabel.device import Hardware
 from fewlabel.engine.batches import TrainingSet
+from fewlabel.engine.class_mix import MixEstimator
 from fewlabel.errors import InputError
 from fewlabel.models.encoders import DEFAULT_ENCODER, Encoder
 from fewlabel.models.head import CosineHead
@@ -41,7 +42,7 @@ class Head(Mode):
     name = "head"
     Settings = HeadSettings
     method_defaults: ClassVar = {"joint_pass": True}
-    estimate_mix_at = (0.0,)
+    estimate_mix = MixEstimator(at=0, labeling_noise=0.1)
     default_steps = 1200
     fewest_steps = 100
     labels_only_steps = 600

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from fewlabel.config import BatchSize, Training
 from fewlabel.data.images import decode_many, typical_side
 from fewlabel.data.items import Items
 from fewlabel.engine.batches import TrainingSet
+from fewlabel.engine.class_mix import MixEstimator
 from fewlabel.errors import InputError, unknown
 from fewlabel.models.network import Network
 from fewlabel.models.scaling import PixelScale
@@ -36,7 +37,7 @@ ACCELERATOR_DEFAULTS = {"model": "wrn-28-2", "labeled_batch": 64, "unlabeled_bat
 class ScratchSettings(Training):
     labeled_batch: Annotated[BatchSize, Field(ge=2)] = 16
     unlabeled_batch: BatchSize = 96
-    weight_decay: NonNegativeFloat = 2e-3
+    weight_decay: NonNegativeFloat = 4e-3
     model: str = "small-cnn"
     image_size: Annotated[int, Field(ge=SMALLEST_SIDE, le=512)] | None = None
     shift: Annotated[float, Field(ge=0, le=0.5)] = 0.04
@@ -47,7 +48,9 @@ class ScratchSettings(Training):
 class Scratch(Mode):
     name = "scratch"
     Settings = ScratchSettings
-    estimate_mix_at = (0.05, 0.15, 0.4)
+    # A young network's unsure labels are often wrong, and a short run cannot unlearn them.
+    method_defaults: ClassVar = {"n_sigma": 4}
+    estimate_mix = MixEstimator(at=0.05, labeling_noise=0.2)
     default_steps = 5000
     fewest_steps = 5
     labels_only_steps = 1000
