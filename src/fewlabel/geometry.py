@@ -1,6 +1,7 @@
 """Centers and neighbors of feature vectors."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -11,6 +12,12 @@ def between_classes(points: Tensor, labels: Tensor) -> Tensor:
     """
     weights = 1 / labels.bincount()[labels]
     return weights @ points / weights.sum()
+
+
+def class_directions(points: Tensor, labels: Tensor) -> Tensor:
+    """The unit vector along each class's mean."""
+    sums = points.new_zeros(int(labels.max()) + 1, points.shape[1]).index_add_(0, labels, points)
+    return F.normalize(sums, dim=1)
 
 
 def nearest(points: Tensor, candidates: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fewlabel.geometry import class_directions
+
 
 class CosineHead(nn.Module):
     """Logits are a unit vector's scaled similarity to one prototype per class."""
@@ -16,8 +18,7 @@ class CosineHead(nn.Module):
 
     @torch.no_grad()
     def start_at_class_means(self, vectors: Tensor, labels: Tensor) -> None:
-        sums = vectors.new_zeros(self.prototypes.shape).index_add_(0, labels, vectors)
-        self.prototypes.copy_(F.normalize(sums, dim=1))
+        self.prototypes.copy_(class_directions(vectors, labels))
 
     def forward(self, x: Tensor) -> Tensor:
         return F.linear(x, self.SCALE * F.normalize(self.prototypes, dim=1))

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewlabel.geometry import between_classes
+from fewlabel.geometry import between_classes, class_directions
 
 LUMA = (0.299, 0.587, 0.114)
 
@@ -58,7 +58,7 @@ class FeatureScale(nn.Module):
         self.register_buffer("spread", torch.ones(width))
 
     def fit(self, features: Tensor, labels: Tensor) -> Self:
-        """Measure the columns on all items, and center between the classes of those with a label."""
+        """Measure the columns on all items, and center between the classes. `labels` is -1 for the pool."""
         sample = features[:: max(len(features) // 4096, 1)]
         trimmed = len(sample) // 100
         ordered = sample.sort(0).values
@@ -66,9 +66,15 @@ class FeatureScale(nn.Module):
         # A column that seldom varies is measured by its whole range, and a constant one is left out.
         spread = torch.where(high > low, high - low, features.amax(0) - features.amin(0))
         self.spread.copy_(torch.where(spread > 0, spread, torch.inf))
+
         known = labels >= 0
-        bounded = features[known].clamp(low - spread, high + spread)
-        self.center.copy_(between_classes(bounded, labels[known]))
+        points = torch.cat([features[known], sample]).clamp(low - spread, high + spread)
+        labels = labels[known]
+        self.center.copy_(between_classes(points[: len(labels)], labels))
+        # A few labels place the center only roughly, so the sample joins in, under its nearest class.
+        given, others = self(points).split([len(labels), len(sample)])
+        guesses = (others @ class_directions(given, labels).T).argmax(1)
+        self.center.copy_(between_classes(points, torch.cat([labels, guesses])))
         return self
 
     def forward(self, features: Tensor) -> Tensor:
