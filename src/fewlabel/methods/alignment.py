@@ -13,6 +13,7 @@ from fewlabel.state import Running
 from fewlabel.types import Task
 
 AlignTarget = Literal["pool", "uniform", "prior", "labeled", "none"]
+MAX_OFFSET = 4.0
 
 
 class Alignment(nn.Module):
@@ -28,6 +29,7 @@ class Alignment(nn.Module):
     """
 
     mix_is_known: Tensor
+    offsets: Tensor
 
     def __init__(
         self, task: Task, target: AlignTarget, momentum: float, *, adopt_first: bool = True, eps: float = 1e-6
@@ -38,6 +40,7 @@ class Alignment(nn.Module):
         self.marginal = Running(uniform, momentum, adopt_first=adopt_first)
         self.target = Running(uniform, momentum)
         self.register_buffer("mix_is_known", torch.tensor(target != "pool"))
+        self.register_buffer("offsets", torch.zeros(task.num_classes))
         if target == "prior":
             if task.label_counts is None:
                 raise ValueError("align='prior' needs Task.label_counts.")
@@ -47,6 +50,21 @@ class Alignment(nn.Module):
         """Aim at these class shares or counts."""
         self.target.value.copy_(mix / mix.sum())
         self.mix_is_known.fill_(True)
+
+    def steer(self, probs: Tensor, gain: float) -> Tensor:
+        """Shift the logits by offsets that grow while the predicted classes miss the pool's mix.
+
+        A network that is sure of itself is hardly moved by `forward`'s one ratio, and drifts from the target.
+        """
+        if self.kind != "pool" or not gain:
+            return probs
+        steered = F.normalize(probs * self.offsets.exp(), p=1, dim=-1)
+        shares = F.one_hot(steered.argmax(-1), len(self.offsets)).float().mean(0)
+        shortfall = 1 - shares / (self.target.value + self.eps)
+        self.offsets.add_(gain * shortfall * self.mix_is_known).sub_(self.offsets.mean()).clamp_(
+            -MAX_OFFSET, MAX_OFFSET
+        )
+        return steered
 
     def forward(self, probs: Tensor, labeled_probs: Tensor | None = None) -> Tensor:
         if self.kind == "none":
@@ -67,6 +85,7 @@ class AlignedPseudoLabeling(PseudoLabeling):
         momentum: Momentum | None = None
         align: AlignTarget = "pool"
         align_start: Literal["first_batch", "uniform"] = "first_batch"
+        steering: NonNegativeFloat = 0.0
         align_eps: NonNegativeFloat = 1e-6
 
     options: Options

@@ -68,6 +68,7 @@ class CGMatch(AlignedPseudoLabeling):
         self.count_gap(ids, probs)
 
     def select(self, probs: Tensor, batch: Batch, labeled_probs: Tensor | None) -> list[Term]:
+        probs = self.align.steer(probs, self.options.steering)
         aligned = self.align(probs, labeled_probs)
         label = aligned.argmax(-1)
         gap = self.count_gap(batch.ids, aligned)

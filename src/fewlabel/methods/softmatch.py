@@ -28,6 +28,7 @@ class SoftMatch(AlignedPseudoLabeling):
         )
 
     def select(self, probs: Tensor, batch: Batch, labeled_probs: Tensor | None) -> list[Term]:
+        probs = self.align.steer(probs, self.options.steering)
         aligned = self.align(probs, labeled_probs)
         observed = aligned if self.options.statistics_from == "aligned" else probs
         return [Term("unlabeled", probs.argmax(-1), self.weigh(aligned, observed))]

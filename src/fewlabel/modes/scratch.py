@@ -48,8 +48,8 @@ class ScratchSettings(Training):
 class Scratch(Mode):
     name = "scratch"
     Settings = ScratchSettings
-    # A young network's unsure labels are often wrong, and a short run cannot unlearn them.
-    method_defaults: ClassVar = {"n_sigma": 4}
+    # A young network is often wrong where it is unsure, and soon too sure for alignment alone to hold it.
+    method_defaults: ClassVar = {"n_sigma": 4, "steering": 0.02}
     estimate_mix = MixEstimator(at=0.05, labeling_noise=0.2)
     default_steps = 5000
     fewest_steps = 5
