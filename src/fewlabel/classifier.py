@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from fewlabel import record
@@ -109,7 +109,7 @@ class Classifier:
     def save(self, folder: Path) -> None:
         folder.mkdir()
         weights = {name: value.cpu().contiguous() for name, value in self._layers().state_dict().items()}
-        save_file(weights, folder / WEIGHTS)
+        (folder / WEIGHTS).write_bytes(save(weights))  # save_file would make it unreadable to other users.
         description = {
             "format_version": FORMAT_VERSION,
             "classes": self.classes,

@@ -57,7 +57,7 @@ def estimate_class_mix(labeled: Tensor, labels: Tensor, pool: Tensor, labeling_n
     )
     log_share = counts.log().mean(0)
     log_share -= log_share.mean()
-    noise = labeling_noise + num_classes / (len(pool) + num_classes)
+    noise = labeling_noise + 4 * num_classes / (len(pool) + num_classes)  # Small classes are counted worse.
     return (STRETCH * log_share * (1 - noise / log_share.square().mean()).clamp(min=0)).softmax(0)
 
 

@@ -35,7 +35,22 @@ class HeadSettings(Training):
     encoder_precision: Precision = "auto"
     image_size: Annotated[int, Field(ge=8, le=2048)] | None = None
     neighbor_hops: NonNegativeInt = 3
-    feature_dropout: Momentum | None = None
+    feature_dropout: Momentum = 0.3
+
+
+def _sized_defaults(labels: Tensor, width: int) -> dict[str, float]:
+    """The defaults, made gentler for small data."""
+    full = HeadSettings()
+    classes, labeled = int(labels.max()) + 1, int((labels >= 0).sum())
+    # A head that moves freely fits the accidents of a small pool. A label is worth ten unlabeled items.
+    evidence = min((len(labels) + 9 * labeled) / classes / 250, 1)
+    return {
+        "learning_rate": full.learning_rate * evidence**3,
+        # A long walk soon leaves a small class.
+        "neighbor_hops": min(1 + len(labels) // classes // 60, full.neighbor_hops),
+        # Among few features, each one matters.
+        "feature_dropout": full.feature_dropout * min(width / 128, 1),
+    }
 
 
 class Head(Mode):
@@ -94,9 +109,9 @@ class Head(Mode):
     def training_views(self, inputs: Tensor, labels: Tensor, rng: np.random.Generator) -> VectorViews:
         settings = self.settings
         self.scale = FeatureScale(inputs.shape[1]).fit(inputs, labels).to(settings.device)
-        if settings.feature_dropout is None:
-            # Among few features, each one matters.
-            settings.feature_dropout = round(0.3 * min(self.width / 128, 1), 3)
+        for key, value in _sized_defaults(labels, self.width).items():
+            if key not in settings.model_fields_set:
+                setattr(settings, key, value)
         vectors = self.scale(inputs.to(settings.device))
         return VectorViews(vectors, rng, hops=settings.neighbor_hops, dropout=settings.feature_dropout)
 
