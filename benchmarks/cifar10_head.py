@@ -19,7 +19,7 @@ def main():
     parser.add_argument("train")
     parser.add_argument("test")
     parser.add_argument("--items", type=int, default=5000)
-    parser.add_argument("--methods", nargs="+", default=["cgmatch", "softmatch", "fixmatch"])
+    parser.add_argument("--methods", nargs="+", default=["cgmatch", "softmatch"])
     parser.add_argument("--draws", nargs="+", type=int, default=[0, 1, 2, 3, 4])
     arguments = parser.parse_args()
     table = pq.read_table(arguments.train).slice(0, arguments.items)

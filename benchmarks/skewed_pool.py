@@ -1,6 +1,6 @@
 """What each alignment target does on a balanced pool and on one skewed 20:1, with 4 labels per class.
 
-python benchmarks/skewed_pool.py [LABELED.parquet ...]
+python benchmarks/skewed_pool.py [LABELED_IMAGES ...]
 
 The figure is the accuracy on the pool, whose true labels are hidden from training. Digits are always included.
 """
@@ -24,7 +24,7 @@ CASES = {
     "cgmatch, align=uniform": {"method": "cgmatch", "align": "uniform"},
     "cgmatch, align=none": {"method": "cgmatch", "align": "none"},
     "softmatch": {"method": "softmatch"},
-    "softmatch, align=uniform": {"method": "softmatch", "align": "uniform"},
+    "fixmatch": {"method": "fixmatch"},
 }
 
 
@@ -47,7 +47,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="*")
     parser.add_argument("--items", type=int, default=5000)
-    parser.add_argument("--draws", nargs="+", type=int, default=[0, 1, 2, 3, 4])
+    parser.add_argument("--draws", nargs="+", type=int, default=[0, 1, 2])
     arguments = parser.parse_args()
     keep_freed_memory()
     sets = {"digits": load_digits(return_X_y=True)} | {path: embed(path, arguments.items) for path in arguments.data}

@@ -25,6 +25,7 @@ METHODS = {
     "cgmatch": {"warmup_steps": 0, "momentum": 0},
 }
 CASES = [
+    ("softmatch", "default, with the allocator left alone", {}),
     *((method, "default", {}) for method in METHODS),
     *((method, "float32", {"precision": "float32"}) for method in METHODS),
     ("softmatch", "float32, joint pass", {"precision": "float32", "joint_pass": True}),
@@ -42,8 +43,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--usb-python", required=True)
-    parser.add_argument("--steps", type=int, default=5, help="timed steps, after one that is not timed")
-    parser.add_argument("--default-allocator", action="store_true", help="as fewlabel.fit runs, not the command")
+    parser.add_argument("--steps", type=int, default=4, help="timed steps, after one that is not timed")
     arguments = parser.parse_args()
     x, y = read_images(arguments.data, limit=3000)
 
@@ -53,8 +53,6 @@ def main():
         usb = float(subprocess.run(script, check=True, stdout=subprocess.PIPE, text=True).stdout.split()[-1])
     print(f"semilearn softmatch: {usb:.2f} s")
 
-    if not arguments.default_allocator:
-        keep_freed_memory()
     shared = {"train": "scratch", "model": "wrn-28-2", "labeled_batch": 64, "unlabeled_batch": 448}
     for method, title, settings in CASES:
         watch = Stopwatch()
@@ -62,6 +60,7 @@ def main():
         fewlabel.fit((x, draw_labels(y, 0)), method=method, reporter=watch, **options)
         seconds = np.diff(watch.finished).mean()
         print(f"fewlabel {method}, {title}: {seconds:.2f} s, {usb / seconds:.1f}x", flush=True)
+        keep_freed_memory()  # After the first case, as in the command.
 
 
 if __name__ == "__main__":

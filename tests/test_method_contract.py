@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from fewlabel.methods import METHODS, Batch, CGMatch, FixMatch, Supervised, Task
+from fewlabel.methods import METHODS, Batch, CGMatch, FixMatch, SoftMatch, Supervised, Task
 
 every_method = pytest.mark.parametrize("kind", METHODS.values(), ids=METHODS)
 
@@ -53,6 +53,18 @@ def test_saved_state_restores_exactly_and_buffers_stay_in_place(kind):
 def test_a_step_reads_nothing_back_from_the_device(kind):
     """The meta device holds no values, so any read or value-dependent shape raises."""
     method, net = kind(Task(3, 20, 100)).to("meta"), nn.Linear(5, 3, device="meta")
+    assert gradient(method, net, batch(0, device="meta")).shape == (3, 5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (CGMatch, {"steering": 0.1, "counts": "cumulative", "normalize": "subset", "thresholds": "self-adaptive"}),
+        (SoftMatch, {"per_class": True, "align": "labeled"}),
+    ],
+)
+def test_the_variants_read_nothing_back_either(kind, options):
+    method, net = kind(Task(3, 20, 100), **options).to("meta"), nn.Linear(5, 3, device="meta")
     assert gradient(method, net, batch(0, device="meta")).shape == (3, 5)
 
 

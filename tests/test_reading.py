@@ -123,6 +123,11 @@ def test_image_arrays_in_any_usual_layout_and_range(saved):
     assert items.labels == ["3", None]
 
 
+def test_minus_one_in_an_unsigned_array_does_not_become_a_class():
+    with pytest.raises(InputError, match="turns -1 into 255"):
+        read((np.eye(3), np.array([0, 1, -1]).astype(np.uint8)))
+
+
 def test_an_npz_is_never_unpickled():
     class Marker:
         def __reduce__(self):

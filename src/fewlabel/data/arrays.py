@@ -46,6 +46,8 @@ def from_arrays(x: np.ndarray, y: np.ndarray | None) -> Items:
         )
     if y is not None and y.shape not in ((len(x),), (len(x), 1)):
         raise InputError(f"y has shape {y.shape}, but x has {len(x)} items. Give one class each, or -1 for none.")
+    if y is not None and y.dtype.kind == "u" and (top := np.iinfo(y.dtype).max) in y and top - 1 not in y:
+        raise InputError(f"y has the type {y.dtype}, which turns -1 into {top}. Save it as a signed integer.")
     names = [None] * len(x) if y is None else class_names(y.ravel().tolist())
     ids, labels = list(map(str, range(len(x)))), [None if name == NO_LABEL else name for name in names]
     if x.ndim == 2:

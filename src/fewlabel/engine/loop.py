@@ -16,7 +16,7 @@ from fewlabel.errors import InputError
 from fewlabel.methods.alignment import Alignment
 
 CHECK_EVERY = 100
-"""Steps between the loop's only reads from the device, which check that the loss is finite."""
+"""Steps between checks that the loss is finite. Each check waits for the device."""
 
 
 @dataclass(frozen=True)

@@ -61,9 +61,8 @@ class Alignment(nn.Module):
         steered = F.normalize(probs * self.offsets.exp(), p=1, dim=-1)
         shares = F.one_hot(steered.argmax(-1), len(self.offsets)).float().mean(0)
         shortfall = 1 - shares / (self.target.value + self.eps)
-        self.offsets.add_(gain * shortfall * self.mix_is_known).sub_(self.offsets.mean()).clamp_(
-            -MAX_OFFSET, MAX_OFFSET
-        )
+        self.offsets.add_(gain * shortfall * self.mix_is_known)
+        self.offsets.sub_(self.offsets.mean()).clamp_(-MAX_OFFSET, MAX_OFFSET)
         return steered
 
     def forward(self, probs: Tensor, labeled_probs: Tensor | None = None) -> Tensor:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from fewlabel.device import Hardware
@@ -21,7 +22,7 @@ from fewlabel.errors import InputError, first_line
 from fewlabel.models.scaling import PixelScale
 
 DEFAULT_ENCODER = "timm/vit_small_patch14_dinov2.lvd142m"
-FILES = ("config.json", "preprocessor_config.json", "model.safetensors*", "model-*.safetensors")
+FILES = ("config.json", "preprocessor_config.json", "model.safetensors", "model-*.safetensors")
 USUAL_SIDE = 224
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -118,19 +119,22 @@ class Encoder:
         )
 
     def _from_transformers(self) -> tuple[nn.Module, Any, Any]:
-        from transformers import AutoModel
+        from transformers import MODEL_MAPPING, AutoConfig
 
-        model, report = AutoModel.from_pretrained(
-            self.folder,
-            use_safetensors=True,
-            trust_remote_code=False,
-            output_loading_info=True,
-            dtype=torch.float32,
+        # A config can name weight files and attention kernels to fetch, so we choose both ourselves.
+        config = AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
+        config._attn_implementation = None
+        weights = {}
+        for file in self.folder.glob("model*.safetensors"):
+            weights.update(load_file(file))
+        model, report = MODEL_MAPPING[type(config)].from_pretrained(
+            None, config=config, state_dict=weights, output_loading_info=True, dtype=torch.float32
         )
+        missing = report["missing_keys"]
+        if untrained := [key for key in missing if "pooler" not in key and "mask_token" not in key]:
+            raise ValueError(f"its weights lack {untrained[0]}")
         processor = self._json("preprocessor_config.json")
-        network = _Pooled(
-            getattr(model, "vision_model", model), not any("pooler" in key for key in report["missing_keys"])
-        )
+        network = _Pooled(getattr(model, "vision_model", model), not any("pooler" in key for key in missing))
         return network, processor.get("image_mean", IMAGENET_MEAN), processor.get("image_std", IMAGENET_STD)
 
 
