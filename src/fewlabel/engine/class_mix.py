@@ -68,9 +68,9 @@ def _spread_over_graph(points: Tensor, given: Tensor, steps: int = 50) -> Tensor
     distance = (1 - similarity).clamp(min=1e-6)
     weights = torch.exp(-4 * distance / distance[:, -1:]).flatten()
     edges = torch.stack([everyone.repeat_interleave(index.shape[1]), index.flatten()])
-    graph = torch.sparse_coo_tensor(
-        torch.cat([edges, edges.flip(0)], dim=1), weights.repeat(2), (len(points),) * 2, check_invariants=True
-    ).coalesce()
+    with torch.sparse.check_sparse_tensor_invariants():
+        both_ways = torch.cat([edges, edges.flip(0)], dim=1)
+        graph = torch.sparse_coo_tensor(both_ways, weights.repeat(2), (len(points),) * 2).coalesce()
     degree = graph @ torch.ones(len(points), 1)
 
     per_class = given / given.sum(0)
