@@ -1,5 +1,6 @@
 import csv
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,6 +76,14 @@ def blobs(sizes, *, labels=4, width=32, noise=1.0, seed=0):
     x = centers[truth] + np.random.default_rng(seed).normal(0, noise, (len(truth), width))
     rank = np.concatenate([np.arange(size) for size in sizes])
     return x, np.where(rank < labels, truth, -1), truth
+
+
+def save_benchmark(folder, seed=0):
+    """Training and test features of three classes, in the form that `bench --data` reads."""
+    Path(folder).mkdir(exist_ok=True)
+    for number, name in enumerate(("train", "test")):
+        x, _, truth = blobs((60, 60, 60), noise=2, seed=seed + number)
+        np.savez(Path(folder, f"{name}.npz"), x=x, y=truth)
 
 
 def read_csv(path):

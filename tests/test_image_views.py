@@ -29,7 +29,8 @@ PILLOW = {
     "translate_x": lambda image, v: affine(image, 1, 0, v * image.width, 0, 1, 0),
     "translate_y": lambda image, v: affine(image, 1, 0, 0, 0, 1, v * image.height),
 }
-ROUNDS_DIFFERENTLY = {"autocontrast", "brightness", "color", "contrast", "sharpness"}
+BLENDS = {"brightness", "color", "contrast", "sharpness"}
+PILLOW_ROUNDS = Image.blend(Image.new("L", (1, 1), 0), Image.new("L", (1, 1), 1), 0.9).getpixel((0, 0))
 
 
 @pytest.fixture(params=[(32, 32, 3), (28, 28, 1), (20, 45, 3)], ids=str)
@@ -56,9 +57,11 @@ def test_operation_matches_pillow(operation, images):
     magnitudes = np.random.default_rng(1).uniform(operation.low, operation.high, len(images))
     ours = operation.apply(torch.tensor(images), magnitudes)
     assert ours.dtype == torch.uint8
-    difference = np.abs(ours.numpy().astype(int) - with_pillow(images, PILLOW[name], magnitudes))
-    assert difference.max() <= (name in ROUNDS_DIFFERENTLY)
-    assert difference.mean() < 0.02
+    difference = ours.numpy().astype(int) - with_pillow(images, PILLOW[name], magnitudes)
+    assert np.abs(difference).max() <= (name in {*BLENDS, "autocontrast"})
+    # Blends are cut to whole levels, as by the Pillow of the papers. A newer one rounds, and may be a level higher.
+    expected = (-1, 0) if name in BLENDS and PILLOW_ROUNDS else (0,)
+    assert np.isin(difference, expected).mean() > 0.98
 
 
 def test_cutout_matches_pillow(images):
@@ -77,7 +80,8 @@ def test_cutout_matches_pillow(images):
 def test_shift_and_flip_matches_reflect_padding_and_cropping(images):
     def crop(image, down, right, flip):
         padded = np.pad(image, [(4, 4), (4, 4), (0, 0)][: np.ndim(image)], mode="reflect")
-        cropped = Image.fromarray(padded).crop((4 + right, 4 + down, 4 + right + image.width, 4 + down + image.height))
+        left, top = 4 + int(right), 4 + int(down)
+        cropped = Image.fromarray(padded).crop((left, top, left + image.width, top + image.height))
         return ImageOps.mirror(cropped) if flip else cropped
 
     rng = np.random.default_rng(3)

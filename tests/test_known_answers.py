@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from fewlabel.methods import Batch, CGMatch, FixMatch, SoftMatch, Task
+from fewlabel.methods import UDA, AdaMatch, Batch, CGMatch, FixMatch, FlexMatch, FreeMatch, SoftMatch, Task
 
 
 def load(name, case):
@@ -35,20 +35,53 @@ def replay(method, vectors, case):
         gradients = torch.autograd.grad(unlabeled, list(views.values()), materialize_grads=True)
         for name, gradient in zip(views, gradients, strict=True):
             close(gradient.norm(), expected[f"grad_norm_{name}"])
-        assert selected[-1][0].target.tolist() == expected["pseudo_labels"]
+        close(selected[-1][0].target, expected.get("pseudo_labels") or expected["soft_targets"])
         yield selected[-1], result.losses, batch, expected
 
 
 both_passes = pytest.mark.parametrize("joint_pass", [True, False])
 
 
-@both_passes
-def test_fixmatch(joint_pass):
-    vectors, case = load("fixmatch", "default")
-    task = Task(vectors["num_classes"], vectors["pool_size"], steps=100)
-    method = FixMatch(task, joint_pass=joint_pass, **case["hyperparameters"])
-    for (term,), _, _, expected in replay(method, vectors, case):
+def replay_masks(kind, name, **options):
+    """For the methods with one 0/1 mask."""
+    vectors, case = load(kind.__name__.lower(), name)
+    method = kind(Task(vectors["num_classes"], vectors["pool_size"], steps=100), **options, **case["hyperparameters"])
+    for (term,), losses, _, expected in replay(method, vectors, case):
         assert term.weight.tolist() == expected["weights"]
+        yield method, losses, expected
+
+
+@both_passes
+@pytest.mark.parametrize(("kind", "name"), [(FixMatch, "default"), (UDA, "sharpened"), (UDA, "unsharpened")])
+def test_fixmatch_and_uda(kind, name, joint_pass):
+    assert len(list(replay_masks(kind, name, joint_pass=joint_pass))) > 1
+
+
+def test_adamatch():
+    for method, _, expected in replay_masks(AdaMatch, "default", align="labeled"):
+        close(method.align.marginal.value, expected["state"]["align_marginal"])
+        close(method.align.target.value, expected["state"]["align_target"])
+
+
+@both_passes
+@pytest.mark.parametrize("name", ["default", "no_warmup"])
+def test_flexmatch(name, joint_pass):
+    for method, _, expected in replay_masks(FlexMatch, name, joint_pass=joint_pass):
+        close(method.trust.learning_effect(), expected["state"]["learning_effect"])
+        if name == "default":
+            records = method.trust.records
+            assert records.where(records < method.task.num_classes, -1).tolist() == expected["state"]["recorded_labels"]
+
+
+@both_passes
+@pytest.mark.parametrize("name", ["default", "quantile_clipped"])
+def test_freematch(name, joint_pass):
+    for method, losses, expected in replay_masks(FreeMatch, name, joint_pass=joint_pass):
+        close(losses["unlabeled"], expected["consistency_loss"])
+        close(losses["fairness"] / method.options.fairness_weight, expected["fairness_loss"])
+        close(method.trust.mean.value, expected["state"]["tau"])
+        close(method.trust.class_mean.value, expected["state"]["class_mean"])
+        close(method.histogram.value, expected["state"]["label_histogram"])
 
 
 @both_passes
@@ -61,8 +94,8 @@ def test_softmatch(name, joint_pass):
     method = SoftMatch(Task(vectors["num_classes"], vectors["pool_size"], 100), joint_pass=joint_pass, **options)
     for (term,), _, _, expected in replay(method, vectors, case):
         close(term.weight, expected["weights"])
-        close(method.weigh.mean.value, expected["state"]["mean"])
-        close(method.weigh.variance.value, expected["state"]["variance"])
+        close(method.trust.mean.value, expected["state"]["mean"])
+        close(method.trust.variance.value, expected["state"]["variance"])
         close(method.align.marginal.value, expected["state"]["align_marginal"])
         close(method.align.target.value, expected["state"]["align_target"])
 
@@ -77,8 +110,8 @@ def test_cgmatch(name, joint_pass):
     options["align"] = "uniform" if options["align"] else "none"
     method = CGMatch(task, warmup_passes=options["warmup_steps"], data_map=True, joint_pass=joint_pass, **options)
 
-    for step in sorted(method.survey_steps):
-        method.survey(torch.arange(task.pool_size), torch.tensor(vectors["warmup_logits"][step]).softmax(-1))
+    for step in sorted(method.milestones):
+        method.count_gap(torch.arange(task.pool_size), torch.tensor(vectors["warmup_logits"][step - 1]).softmax(-1))
     assert method.count_gap.gaps.tolist() == case["count_gaps_after_warmup"]
 
     for (easy, ambiguous), losses, batch, expected in replay(method, vectors, case):
@@ -89,7 +122,7 @@ def test_cgmatch(name, joint_pass):
         close(losses["easy"], expected["easy_loss"])
         if ambiguous.scale > 0:
             close(losses["ambiguous"] / ambiguous.scale, expected["ambiguous_loss"])
-        close(method.is_confident.mean.value, expected["state"]["tau_e"])
+        close(method.trust.mean.value, expected["state"]["tau_e"])
         close(method.gap_threshold.value, expected["state"]["tau_a"])
         if options["align"] != "none":
             close(method.align.marginal.value, expected["state"]["align_marginal"])

@@ -9,15 +9,16 @@ from typing import Any
 import torch
 from torch import nn
 
-from fewlabel import __version__, record
+from fewlabel import record
 from fewlabel.classifier import Classifier, Predictions, fingerprints, require_readable, scorable
 from fewlabel.data.items import Items
 from fewlabel.data.sources import Data, PathLike, read
-from fewlabel.engine.learner import Learner
 from fewlabel.engine.loop import Trained
 from fewlabel.engine.monitor import STATUSES
 from fewlabel.errors import InputError
-from fewlabel.methods import Supervised
+from fewlabel.methods import Method, Supervised
+from fewlabel.network import Builder
+from fewlabel.own_code import find_own
 from fewlabel.plan import Plan
 from fewlabel.progress import Reporter
 from fewlabel.trainer import Trainer
@@ -43,12 +44,15 @@ class Run(Classifier):
         record.write_json(folder / record.METRICS, self.metrics)
 
 
-def load(run: PathLike, *, device: str = "auto") -> Classifier:
-    """The model of a run, from the run's folder or its `model` folder. It needs no network and no cache."""
+def load(run: PathLike, *, device: str = "auto", model: str | Builder | None = None) -> Classifier:
+    """The model of a run, from the run's folder or its `model` folder. It needs no network and no cache.
+
+    `model` is the function that built the network, if it was the user's own.
+    """
     folder = Path(run).expanduser()
     for candidate in (folder / record.MODEL, folder):
         if (candidate / record.MODEL_JSON).is_file():
-            return Classifier.load(candidate, device)
+            return Classifier.load(candidate, device, find_own(model) if isinstance(model, str) else model)
     raise InputError(f"{run} holds no model. Give the folder that fit wrote with --out.")
 
 
@@ -58,7 +62,7 @@ def fit(
     *,
     unlabeled: Data | None = None,
     test: Data | None = None,
-    method: str = "auto",
+    method: str | type[Method] = "auto",
     train: str = "head",
     overwrite: bool = False,
     reporter: Reporter | None = None,
@@ -99,18 +103,19 @@ def _fit(items: Items, test_items: Items | None, plan: Plan, reporter: Reporter,
         reporter.note("There are no unlabeled items, so only the labels are used.")
         plan = replace(plan, method_name="supervised", method=Supervised, options={})
 
-    trainer = Trainer.on(items, inputs, plan, mode)
+    trainer = Trainer.on(inputs, items.class_numbers(items.classes), plan, mode)
     trained_on = frozenset(fingerprints(labeled))
+    own_network = plan.settings.model if plan.own_network else None
 
     def classifier(network: nn.Module) -> Classifier:
-        return Classifier(items.classes, mode, network, plan.hardware, trained_on)
+        return Classifier(items.classes, mode, network, plan.hardware, trained_on, own_network)
 
     end = None if plan.settings.time is None else began + plan.settings.time
     scores = {}
     if test and plan.method is not Supervised:
         scores["labels_only"] = classifier(trainer.labels_only(end, reporter)).score(*test)
     learner, deadline = trainer.prepare(end, len(items) + (len(test[0]) if test else 0), reporter)
-    reporter.settings(_resolved(plan, learner))
+    reporter.settings(plan.resolved(learner))
     trained = trainer.run(learner, f"Training {plan.method_name}", reporter, deadline)
 
     model = classifier(learner.average)
@@ -120,7 +125,7 @@ def _fit(items: Items, test_items: Items | None, plan: Plan, reporter: Reporter,
     table = _table(model.predictions(items, inputs), trained, trainer.data.pool)
     metrics = {"counts": counts, "classes": model.classes, "method": plan.method_name, "steps": trained.steps}
     metrics |= {"seconds": round(time.monotonic() - began, 2), **scores}
-    return Run(**vars(model), table=table, skipped=items.skipped, metrics=metrics, settings=_resolved(plan, learner))
+    return Run(**vars(model), table=table, skipped=items.skipped, metrics=metrics, settings=plan.resolved(learner))
 
 
 def _require_two_classes(items: Items) -> None:
@@ -136,17 +141,6 @@ def _require_two_classes(items: Items) -> None:
         raise InputError(
             f"Found {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Check that the labels are classes."
         )
-
-
-def _resolved(plan: Plan, learner: Learner) -> dict[str, Any]:
-    scaled = {"steps": learner.method.task.steps, "weight_momentum": learner.weight_momentum}
-    return {
-        "fewlabel": __version__,
-        "method": plan.method_name,
-        "train": plan.mode.name,
-        **plan.settings.model_dump() | scaled,
-        **learner.method.options.model_dump(),
-    }
 
 
 def _table(predictions: Predictions, trained: Trained, pool: torch.Tensor) -> dict[str, list[Any]]:

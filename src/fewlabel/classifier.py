@@ -19,6 +19,7 @@ from fewlabel.device import Hardware
 from fewlabel.engine.inference import in_chunks
 from fewlabel.errors import InputError, first_line
 from fewlabel.modes import MODES, Mode
+from fewlabel.network import Builder
 from fewlabel.progress import Reporter
 
 FORMAT_VERSION = 1
@@ -50,6 +51,8 @@ class Classifier:
     hardware: Hardware
     trained_on: frozenset[str]
     """Hashes of the labeled training items, so that they can be kept out of any score."""
+    own_network: str | None
+    """Where the network's code came from, if it is the user's own."""
 
     def __repr__(self) -> str:
         return f"<fewlabel {self.mode.name} model of {len(self.classes)} classes>"
@@ -80,10 +83,8 @@ class Classifier:
     def predictions(self, items: Items, inputs: Tensor) -> Predictions:
         """For what `mode.read` returned."""
         require_readable(items)
-        logits = in_chunks(
-            self.network, lambda rows: self.mode.scale(rows.to(self.hardware.device)), inputs, self.hardware
-        )
-        return Predictions(items, self.classes, logits.softmax(1).cpu().numpy())
+        probs = probabilities(self.network, self.mode, inputs, self.hardware)
+        return Predictions(items, self.classes, probs.cpu().numpy())
 
     def score(self, items: Items, inputs: Tensor) -> dict[str, Any]:
         """Accuracy, without the items that were labeled in training unless there are no others."""
@@ -115,22 +116,29 @@ class Classifier:
             "classes": self.classes,
             "train": self.mode.name,
             "input": self.mode.save(folder),
+            "own_network": self.own_network,
             "precision": self.hardware.precision,
             "trained_on": sorted(self.trained_on),
         }
         record.write_json(folder / record.MODEL_JSON, description)
 
     @classmethod
-    def load(cls, folder: Path, device: str) -> Self:
+    def load(cls, folder: Path, device: str, own: Builder | None) -> Self:
         try:
             saved = json.loads((folder / record.MODEL_JSON).read_bytes())
             if saved["format_version"] > FORMAT_VERSION:
                 raise InputError(f"The model in {folder} was saved by a newer fewlabel. Upgrade fewlabel to use it.")
+            if saved["own_network"] and not own:
+                # Importing what the file names would let a model from a stranger run code.
+                raise InputError(
+                    f"The model in {folder} has its own network, {saved['own_network']}, and loading never runs "
+                    "code unasked. Name that function with --model, or with model= in Python."
+                )
             hardware = Hardware.choose(device, "float32" if saved["precision"] == "float32" else "auto")
             mode = MODES[saved["train"]].restore(saved["input"], folder, str(hardware.device))
             with torch.random.fork_rng(devices=[]):
-                network = mode.network(len(saved["classes"]))
-            model = cls(saved["classes"], mode, network, hardware, frozenset(saved["trained_on"]))
+                network = mode.network(len(saved["classes"]), own)
+            model = cls(saved["classes"], mode, network, hardware, frozenset(saved["trained_on"]), saved["own_network"])
             model._layers().load_state_dict(load_file(folder / WEIGHTS))
         except InputError:
             raise
@@ -138,6 +146,10 @@ class Classifier:
             raise InputError(f"The model in {folder} is damaged ({first_line(error)}). Copy or fit it again.") from None
         hardware.place(model._layers()).eval()
         return model
+
+
+def probabilities(network: nn.Module, mode: Mode, inputs: Tensor, hardware: Hardware) -> Tensor:
+    return in_chunks(network, lambda rows: mode.scale(rows.to(hardware.device)), inputs, hardware).softmax(1)
 
 
 def fingerprints(items: Items) -> list[str]:

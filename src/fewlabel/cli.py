@@ -1,6 +1,7 @@
 """The `fewlabel` command. PyTorch is imported only inside a command, so that help is instant."""
 
 import json
+import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -27,6 +28,11 @@ DataPath = Annotated[
 RunPath = Annotated[Path, Argument(metavar="RUN", help="The folder that fit wrote.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out already holds.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 or mps.")]
+OwnNetwork = Annotated[str | None, Option(metavar="FILE.py:function", help="Your own network, if fit used one.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting. May be repeated.")
+]
+Steps = Annotated[int | None, Option(metavar="N", help="A run's length in steps.")]
 FIT_FLAGS = {"data", "out", "unlabeled", "test", "method", "train", "overwrite", "reporter"}
 
 
@@ -67,7 +73,9 @@ def fit(
     out: Annotated[Path, Option(metavar="RUN", help="The folder for the model and the labels.")],
     unlabeled: Annotated[str | None, Option(metavar="PATH", help="More items, whose labels are ignored.")] = None,
     test: Annotated[str | None, Option(metavar="PATH", help="Labeled items to score the result on.")] = None,
-    method: Annotated[str, Option(metavar="NAME", help="auto, cgmatch, softmatch, fixmatch or supervised.")] = "auto",
+    method: Annotated[
+        str, Option(metavar="NAME", help="auto, cgmatch, softmatch, fixmatch and so on, or your own FILE.py:Class.")
+    ] = "auto",
     train: Annotated[str, Option(metavar="MODE", help="head (on a pretrained encoder) or scratch.")] = "head",
     encoder: Annotated[
         str | None,
@@ -77,14 +85,13 @@ def fit(
         ),
     ] = None,
     model: Annotated[
-        str | None, Option(metavar="NAME", help="For scratch: small-cnn, wrn-28-2, wrn-28-8 or wrn-var-37-2.")
+        str | None,
+        Option(metavar="NAME", help="For scratch: small-cnn, wrn-28-2, wrn-28-8 or wrn-var-37-2. Or FILE.py:function."),
     ] = None,
-    steps: Annotated[int | None, Option(metavar="N", help="The run's length in steps.")] = None,
+    steps: Steps = None,
     time: Annotated[str | None, Option(metavar="10m", help="The run's length in time, such as 90s or 1h30m.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="The random seed, 0 by default.")] = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting. May be repeated.")
-    ] = None,
+    assignments: Assignments = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model and label every item."""
@@ -118,6 +125,7 @@ def predict(
     data: DataPath,
     out: Annotated[Path, Option(metavar="FILE.csv", help="The table of id, label and confidence to write.")],
     device: Device = "auto",
+    model: OwnNetwork = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Label new items with a trained model."""
@@ -129,7 +137,7 @@ def predict(
 
     from fewlabel import api
 
-    predictions = api.load(run, device=device).classify(data, _start())
+    predictions = api.load(run, device=device, model=model).classify(data, _start())
     record.write_csv(out, predictions.columns())
     _say([f"Labeled {len(predictions.items):,} items: {out}"])
     if skipped := predictions.items.skipped:
@@ -142,17 +150,48 @@ def evaluate(
     run: RunPath,
     data: DataPath,
     device: Device = "auto",
+    model: OwnNetwork = None,
     as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
 ) -> None:
     """Score a trained model on labeled items."""
     from fewlabel import api
 
-    score = api.load(run, device=device).evaluate(data, _start())
+    score = api.load(run, device=device, model=model).evaluate(data, _start())
     _say(
         [json.dumps(score, indent=2)]
         if as_json
         else [*terminal.describe_score(score), *terminal.describe_classes(score)]
     )
+
+
+@app.command()
+def bench(
+    preset: Annotated[
+        str | None, Argument(metavar="PRESET", help="Such as cifar10-40. Leave it out to list them.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The folder for tables, curves and finished runs.")] = None,
+    methods: Annotated[str | None, Option(metavar="A,B", help="The table's rows, if not the preset's own.")] = None,
+    seeds: Annotated[int, Option(metavar="N", min=1, help="Run the seeds from 0 to N - 1.")] = 3,
+    steps: Steps = None,
+    data: Annotated[Path | None, Option(metavar="PATH", help="A folder with the data, in place of a download.")] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Compare methods under a paper's protocol. Started again, it skips the runs that are finished."""
+    from fewlabel.benchmark import presets
+    from fewlabel.config import parse_assignments
+
+    if preset is None:
+        return _say(presets.describe())
+    presets.find(preset)
+    if out is None:
+        raise InputError("bench needs a folder for its results. Give one with --out.")
+    settings = parse_assignments(assignments or []) | ({} if steps is None else {"steps": str(steps)})
+
+    from fewlabel.benchmark.runner import run_preset
+
+    # A comma starts a new method, unless a number follows it, as in threshold_clamp=0.9,0.95.
+    rows = None if methods is None else re.split(r",(?!\s*\.?\d)", methods)
+    _say([run_preset(preset, out, rows, seeds, data, settings, _start()), f"Tables and curves: {out}"])
 
 
 def _start() -> terminal.Terminal:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -18,6 +18,7 @@ from pydantic import (
 
 from fewlabel.errors import InputError, unknown
 
+T = TypeVar("T")
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 _DURATION_PART = r"(\d+(?:\.\d+)?)\s*(h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*"
 
@@ -56,6 +57,7 @@ def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Momentum = Annotated[float, Field(ge=0, lt=1)]
 Interval = Annotated[tuple[Fraction, Fraction], BeforeValidator(_split_commas), AfterValidator(_ascending)]
+PerChannel = Annotated[tuple[PositiveFloat, PositiveFloat, PositiveFloat], BeforeValidator(_split_commas)]
 BatchSize = Annotated[int, Field(ge=1, le=65536)]
 Precision = Literal["auto", "float32", "bfloat16"]
 Duration = Annotated[PositiveFloat, BeforeValidator(parse_duration)]
@@ -75,6 +77,12 @@ class Validated(BaseModel):
             problem = error.errors()[0]
             key, reason = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
             raise InputError(f"Cannot use {key}={given[key]!r}: {reason[0].lower()}{reason[1:]}.") from None
+
+    def fill(self, key: str, default: T) -> T:
+        """The value of `key`, which becomes `default` if it was left open."""
+        if getattr(self, key) is None:
+            setattr(self, key, default)
+        return getattr(self, key)
 
 
 def refuse_unknown(given: Iterable[str], groups: Iterable[type[Validated]]) -> None:
@@ -99,5 +107,6 @@ class Training(Validated):
     weight_momentum: Momentum | None = None
     batchnorm_momentum: Momentum = 0.9
     average_batchnorm: bool = True
+    model: str | None = None
     device: str = "auto"
     precision: Precision = "auto"

@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
@@ -38,6 +40,17 @@ class Hardware:
 
     def place(self, module: torch.nn.Module) -> torch.nn.Module:
         return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """PyTorch's random streams start from `seed`, and are put back afterwards."""
+        devices = [] if self.device.type == "cpu" else [self.device]
+        with torch.random.fork_rng(devices, device_type=self.device.type if devices else "cuda"):
+            torch.default_generator.manual_seed(seed)
+            for device in devices:
+                state = torch.Generator(device).manual_seed(seed).get_state()
+                torch.get_device_module(device).set_rng_state(state, device)
+            yield
 
     def wait(self) -> None:
         """Let queued work finish, so that a clock can be read."""

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad data or settings. The message is one line that names the cause and the fix."""
 
 
+class Diverged(InputError):
+    """The loss stopped being finite."""
+
+
 def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among `choices`."""
     names = sorted(choices)

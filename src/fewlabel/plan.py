@@ -4,14 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from fewlabel import __version__
 from fewlabel.config import Training, refuse_unknown
 from fewlabel.device import Hardware
+from fewlabel.engine.learner import Learner
 from fewlabel.errors import InputError, unknown
 from fewlabel.methods import METHODS, Method
 from fewlabel.modes import MODES, Mode
+from fewlabel.network import Builder
+from fewlabel.own_code import find_own
 
 AUTO = "cgmatch"
-MODE_FLAGS = {"encoder": "head", "model": "scratch"}
 
 
 @dataclass(frozen=True)
@@ -22,25 +25,63 @@ class Plan:
     mode: type[Mode]
     settings: Training
     hardware: Hardware
+    own_network: Builder | None
 
     @classmethod
-    def check(cls, method: str, train: str, given: Mapping[str, Any]) -> Self:
-        name = AUTO if method.lower() == "auto" else method.lower()
-        if name not in METHODS:
-            raise unknown("method", method, ["auto", *METHODS])
+    def check(cls, method: str | type[Method], train: str, given: Mapping[str, Any]) -> Self:
+        method_class = find_method(method)
         if train not in MODES:
             raise unknown("--train mode", train, MODES)
-        given = {key: value for key, value in given.items() if value is not None}
-        for flag, owner in MODE_FLAGS.items():
-            if flag in given and train != owner:
-                raise InputError(f"--{flag} has no effect with --train {train}. Leave it out, or use --train {owner}.")
+        mode, given = MODES[train], {key: value for key, value in given.items() if value is not None}
+        if "encoder" in given and "encoder" not in mode.Settings.model_fields:
+            raise InputError(f"--encoder has no effect with --train {train}. Leave it out, or use --train head.")
         if "steps" in given and "time" in given:
             raise InputError("--steps and --time both set the run's length. Give only one.")
+        own_network = None
+        if "model" in given:
+            given["model"], own_network = _find_network(given["model"], mode)
 
-        mode, method_class = MODES[train], METHODS[name]
         refuse_unknown(given, [mode.Settings, method_class.Options])
         settings = mode.Settings.pick(given)
         options = method_class.Options.pick({**mode.method_defaults, **given}).model_dump()
         hardware = Hardware.choose(settings.device, settings.precision)
         settings.device, settings.precision = str(hardware.device), hardware.precision
-        return cls(name, method_class, options, mode, settings, hardware)
+        return cls(method_class.__name__.lower(), method_class, options, mode, settings, hardware, own_network)
+
+    def resolved(self, learner: Learner) -> dict[str, Any]:
+        """Every setting, with those that scale with the run filled in."""
+        scaled = {"steps": learner.method.task.steps, "weight_momentum": learner.weight_momentum}
+        return {
+            "fewlabel": __version__,
+            "method": self.method_name,
+            "train": self.mode.name,
+            **self.settings.model_dump() | scaled,
+            **learner.method.options.model_dump(),
+        }
+
+
+def find_method(method: str | type[Method]) -> type[Method]:
+    if isinstance(method, str) and ":" not in method:
+        name = AUTO if method.lower() == "auto" else method.lower()
+        if name not in METHODS:
+            raise unknown("method", method, ["auto", *METHODS])
+        return METHODS[name]
+    found = find_own(method) if isinstance(method, str) else method
+    if not (isinstance(found, type) and issubclass(found, Method)):
+        raise InputError(f"{method} is not a method. Give a subclass of fewlabel.methods.Method.")
+    return found
+
+
+def _find_network(model: Any, mode: type[Mode]) -> tuple[str, Builder | None]:
+    """The network's name, and its function if it is the user's own."""
+    if callable(model):
+        return f"{model.__module__}:{getattr(model, '__name__', type(model).__name__)}", model
+    if ":" in (name := str(model)):
+        return name, find_own(name)
+    if not mode.models:
+        raise InputError(
+            f"--model {name} has no effect with --train {mode.name}. Leave it out, or use --train scratch."
+        )
+    if name.lower() not in mode.models:
+        raise unknown("model", name, mode.models)
+    return name.lower(), None

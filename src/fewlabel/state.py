@@ -47,6 +47,42 @@ class History(nn.Module):
         return self.values.index_select(0, ids)
 
 
+class Queue(nn.Module):
+    """The last `size` rows. Slots not yet written hold zeros."""
+
+    rows: Tensor
+    written: Tensor
+
+    def __init__(self, size: int, width: int) -> None:
+        super().__init__()
+        self.register_buffer("rows", torch.zeros(size, width))
+        self.register_buffer("written", torch.zeros((), dtype=torch.long))
+
+    def forward(self, new: Tensor) -> None:
+        new = new.detach()[-len(self.rows) :]
+        self.rows[(self.written + torch.arange(len(new), device=new.device)) % len(self.rows)] = new
+        self.written.add_(len(new))
+
+    def mean(self) -> Tensor:
+        return self.rows.sum(0) / self.written.clamp(1, len(self.rows))
+
+
+class LastCopy(nn.Module):
+    """Settles what an item that is repeated in a batch records: its last copy speaks for all."""
+
+    scratch: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("scratch", torch.zeros(size, dtype=torch.long), persistent=False)
+
+    def forward(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """For each row, the last row with the same id, and whether that is the row itself."""
+        rows = torch.arange(len(ids), device=ids.device)
+        last = self.scratch.scatter_reduce_(0, ids, rows, "amax", include_self=False)[ids]
+        return last, last == rows
+
+
 class CountGap(nn.Module):
     """For each pool item, how far its most predicted class leads the runner-up, in votes.
 
@@ -57,14 +93,13 @@ class CountGap(nn.Module):
     gaps: Tensor
     total: Tensor
     counts: Tensor
-    last_row: Tensor
 
     def __init__(self, size: int, num_classes: int, window: int | None, *, data_map: bool = False) -> None:
         super().__init__()
         self.num_classes = num_classes
         self.register_buffer("gaps", torch.zeros(size, dtype=torch.long))
         self.register_buffer("total", torch.zeros((), dtype=torch.long))
-        self.register_buffer("last_row", torch.zeros(size, dtype=torch.long), persistent=False)
+        self.last_copy = LastCopy(size)
         self.votes: History | None = None
         self.confidences: History | None = None
         if window is None:
@@ -77,14 +112,13 @@ class CountGap(nn.Module):
 
     def forward(self, ids: Tensor, probs: Tensor) -> Tensor:
         """Record each item's predicted class and return the gaps, that vote included."""
-        rows = torch.arange(len(ids), device=ids.device)
-        last = self.last_row.scatter_reduce_(0, ids, rows, "amax", include_self=False)[ids]
+        last, is_last = self.last_copy(ids)
         confidence, labels = probs.detach().max(-1)
         if self.confidences is not None:
             self.confidences(ids, confidence[last])
         leaders = self._count(ids, labels[last]).topk(2).values.long()
         gaps = leaders[:, 0] - leaders[:, 1]
-        self.total.add_(((gaps - self.gaps[ids]) * (last == rows)).sum())
+        self.total.add_(((gaps - self.gaps[ids]) * is_last).sum())
         self.gaps[ids] = gaps
         return gaps
 

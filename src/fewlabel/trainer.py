@@ -9,14 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewlabel.data.items import Items
 from fewlabel.engine.batches import TrainingSet
 from fewlabel.engine.budget import seconds_per_prediction, seconds_per_step
 from fewlabel.engine.learner import Learner
-from fewlabel.engine.loop import Trained, train
+from fewlabel.engine.loop import Observer, Trained, train
+from fewlabel.errors import InputError
 from fewlabel.methods import Method, Supervised, Task
-from fewlabel.models.network import Network
+from fewlabel.methods.passes import evaluating
 from fewlabel.modes import Mode
+from fewlabel.network import Network
 from fewlabel.plan import Plan
 from fewlabel.progress import Reporter
 
@@ -29,27 +30,39 @@ class Trainer:
     rng: np.random.Generator
 
     @classmethod
-    def on(cls, items: Items, inputs: Tensor, plan: Plan, mode: Mode) -> Self:
-        rng = np.random.default_rng(plan.settings.seed)
-        number = {name: index for index, name in enumerate(items.classes)}
-        labels = torch.tensor([-1 if name is None else number[name] for name in items.labels])
+    def on(cls, inputs: Tensor, classes: np.ndarray, plan: Plan, mode: Mode) -> Self:
+        """`classes` has a class number for each row of `inputs`, or -1 for the pool."""
+        rng, labels = np.random.default_rng(plan.settings.seed), torch.from_numpy(classes)
         views = mode.training_views(inputs, labels, rng)
         labels = labels.to(views.device)
         labeled, pool = (labels >= 0).nonzero()[:, 0], (labels < 0).nonzero()[:, 0]
-        return cls(plan, mode, TrainingSet(views, labeled, labels[labeled], pool, len(number)), rng)
+        return cls(plan, mode, TrainingSet(views, labeled, labels[labeled], pool, int(classes.max()) + 1), rng)
 
     def learner(self, method: type[Method], options: Mapping[str, Any], steps: int) -> Learner:
         data, settings = self.data, self.plan.settings
-        label_counts = data.labels.bincount(minlength=data.num_classes).tolist()
-        task = Task(data.num_classes, len(data.pool), steps, settings.unlabeled_batch, label_counts)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(settings.seed)
-            return Learner(
-                self.mode.network(data.num_classes, data),
-                method(task, **options),
-                settings,
-                self.plan.hardware,
+        with self.plan.hardware.seeded(settings.seed):
+            network, x = self._new_network().to(data.views.device), data.views("plain", data.labeled[:2])
+            with torch.no_grad(), evaluating(network):
+                outputs = network.outputs(x)
+            if outputs.logits.shape != (len(x), data.num_classes):
+                raise InputError(
+                    f"The network gives {tuple(outputs.logits.shape[1:])} numbers for each item. "
+                    f"Make it give {data.num_classes}, one for each class."
+                )
+            task = Task(
+                data.num_classes,
+                len(data.pool),
+                steps,
+                settings.unlabeled_batch,
+                labels=data.labels.tolist(),
+                features=outputs.features.shape[1],
+                feature_map=outputs.feature_map.shape[1],
+                images=x.ndim == 4,
             )
+            return Learner(network, method(task, **options), settings, self.plan.hardware)
+
+    def _new_network(self) -> Network:
+        return self.mode.network(self.data.num_classes, self.plan.own_network, self.data)
 
     def prepare(self, end: float | None, predictions: int, reporter: Reporter) -> tuple[Learner, float | None]:
         """The plan's learner, and the time to stop it so that `predictions` items are labeled by `end`."""
@@ -77,6 +90,15 @@ class Trainer:
         self.rng.bit_generator.state = state
         return trained.learner.average
 
-    def run(self, learner: Learner, title: str, reporter: Reporter, deadline: float | None = None) -> Trained:
-        with reporter.job(title) as report:
-            return train(learner, self.data, self.rng, self.mode.estimate_mix, deadline=deadline, report=report)
+    def run(
+        self,
+        learner: Learner,
+        title: str,
+        reporter: Reporter,
+        deadline: float | None = None,
+        observe: Observer | None = None,
+    ) -> Trained:
+        # Another seed than the first network's, so that a method that restarts gets new weights.
+        with reporter.job(title) as report, self.plan.hardware.seeded(self.plan.settings.seed + 1):
+            parts = self.data, self.rng, self.mode.estimate_mix, self._new_network
+            return train(learner, *parts, deadline=deadline, report=report, observe=observe)

@@ -12,6 +12,10 @@ from platformdirs import user_cache_path
 from fewlabel.errors import InputError, first_line
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("FEWLABEL_CACHE") or user_cache_path("fewlabel"))
+
+
 class EmbeddingCache:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
@@ -30,7 +34,7 @@ class EmbeddingCache:
 @contextmanager
 def open_cache(encoder_key: str) -> Iterator[EmbeddingCache]:
     """The cache of one encoder. Several processes may hold it open together."""
-    folder = Path(os.environ.get("FEWLABEL_CACHE") or user_cache_path("fewlabel"))
+    folder = cache_folder()
     path = folder / f"{encoder_key}.sqlite"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

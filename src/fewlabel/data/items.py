@@ -35,6 +35,11 @@ class Items:
         names = {label for label in self.labels if label is not None}
         return sorted(names, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))
 
+    def class_numbers(self, classes: Sequence[str]) -> np.ndarray:
+        """Each label's position in `classes`, or -1."""
+        number: dict[str | None, int] = {name: index for index, name in enumerate(classes)}
+        return np.array([number.get(label, -1) for label in self.labels], dtype=np.int64)
+
     def labeled_rows(self) -> list[int]:
         return [row for row, label in enumerate(self.labels) if label is not None]
 

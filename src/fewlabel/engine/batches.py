@@ -39,17 +39,26 @@ def shuffled(size: int, count: int, rng: np.random.Generator, device: torch.devi
 def batches(
     data: TrainingSet, views: Sequence[str], labeled_batch: int, pool_batch: int, rng: np.random.Generator
 ) -> Iterator[Batch]:
-    """Batches with the named views of pool items, or of labeled items alone if `views` is empty."""
+    """Batches with the named views, or of labeled items alone if `views` is empty."""
     item_values = data.views("plain", data.labeled[:1]).numel()
     steps = min(max(BLOCK_VALUES // (item_values * max(labeled_batch, pool_batch if views else 0)), 1), 32)
     labeled_blocks = shuffled(len(data.labeled), steps * labeled_batch, rng, data.views.device)
     pool_blocks = shuffled(len(data.pool), steps * pool_batch, rng, data.views.device)
+    further_blocks = shuffled(len(data.pool), steps * labeled_batch, rng, data.views.device)
+
+    def make(view: str, rows: Tensor, ids: Tensor) -> Tensor:
+        if view == "labeled_strong":
+            return data.views("strong", data.labeled[rows])
+        if view == "further":
+            return data.views("weak", data.pool[next(further_blocks)])
+        return data.views(view, data.pool[ids])
+
     for rows in labeled_blocks:
-        x, y = data.views("weak", data.labeled[rows]).chunk(steps), data.labels[rows].chunk(steps)
+        xs, ys = data.views("weak", data.labeled[rows]).chunk(steps), data.labels[rows].chunk(steps)
         if not views:
-            yield from map(Batch, x, y)
+            yield from map(Batch, xs, ys)
             continue
         ids = next(pool_blocks)
-        made = {name: data.views(name, data.pool[ids]).chunk(steps) for name in views}
-        for step, step_ids in enumerate(ids.chunk(steps)):
-            yield Batch(x[step], y[step], {name: made[name][step] for name in views}, step_ids)
+        made = zip(*(make(view, rows, ids).chunk(steps) for view in views), strict=True)
+        for x, y, inputs, pool_ids, labeled_ids in zip(xs, ys, made, ids.chunk(steps), rows.chunk(steps), strict=True):
+            yield Batch(x, y, dict(zip(views, inputs, strict=True)), pool_ids, labeled_ids=labeled_ids)

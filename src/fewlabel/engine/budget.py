@@ -1,7 +1,6 @@
 """Measuring this machine, to turn a length of time into a number of steps."""
 
 import time
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -16,12 +15,12 @@ def seconds_per_step(learner: Learner, data: TrainingSet, rng: np.random.Generat
     allowance = min((end - time.monotonic()) / 50, 1)
     settings, hardware = learner.settings, learner.hardware
     stream = batches(data, learner.method.views, settings.labeled_batch, settings.unlabeled_batch, rng)
-    halfway = torch.full((), 0.5, device=hardware.device)
     finished: list[float] = []
-    while len(finished) < 2 or finished[-1] - finished[0] < allowance:
-        learner.step(replace(next(stream), progress=halfway), 0.5)
-        hardware.wait()
-        finished.append(time.monotonic())
+    with hardware.seeded(settings.seed):
+        while len(finished) < 2 or finished[-1] - finished[0] < allowance:
+            learner.step(next(stream), 0.5)
+            hardware.wait()
+            finished.append(time.monotonic())
     return float(np.median(np.diff(finished)))
 
 

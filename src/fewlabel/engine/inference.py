@@ -1,15 +1,13 @@
 """Running a network over many items without gradient."""
 
-from collections.abc import Callable
 from functools import partial
 
 import torch
 from torch import Tensor
 
 from fewlabel.device import Hardware
+from fewlabel.types import Layers
 from fewlabel.views import Views
-
-Layers = Callable[[Tensor], Tensor]
 
 
 @torch.no_grad()

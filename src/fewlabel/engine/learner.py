@@ -2,6 +2,7 @@
 
 import copy
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from fewlabel.config import Training
 from fewlabel.device import Hardware
 from fewlabel.methods import Method
-from fewlabel.models.network import Network
+from fewlabel.network import Network
 from fewlabel.types import Batch, Step
 
 
@@ -38,9 +39,11 @@ class Learner(nn.Module):
         self.optimizer = _optimizer([*network.parameters(), *method.parameters()], settings)
 
     def step(self, batch: Batch, progress: float) -> Step:
-        """One update. `progress` is `batch.progress` as the host knows it."""
+        """One update, with this share of the run done."""
+        factor = learning_rate_factor(self.settings.schedule, self.method.schedule_progress(progress))
         for group in self.optimizer.param_groups:
-            group["lr"] = self.settings.learning_rate * learning_rate_factor(self.settings.schedule, progress)
+            group["lr"] = self.settings.learning_rate * factor
+        batch = replace(batch, progress=torch.full((), progress, device=self.hardware.device), teacher=self.average)
         with self.hardware.autocast():
             result = self.method(self.network, batch)
         self.optimizer.zero_grad()
@@ -48,6 +51,12 @@ class Learner(nn.Module):
         self.optimizer.step()
         self._update_average()
         return result
+
+    def restart(self, network: Network) -> None:
+        """Go on from the weights of `network`, with no memory of earlier steps."""
+        for mine in (self.network, self.average):
+            mine.load_state_dict(network.state_dict())
+        self.optimizer.state.clear()
 
     @torch.no_grad()
     def _update_average(self) -> None:

@@ -2,21 +2,25 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from fewlabel.engine.batches import TrainingSet, batches
 from fewlabel.engine.class_mix import MixEstimator
-from fewlabel.engine.inference import apply
 from fewlabel.engine.learner import Learner
 from fewlabel.engine.monitor import PoolMonitor
-from fewlabel.errors import InputError
+from fewlabel.engine.session import Paused
+from fewlabel.errors import Diverged
 from fewlabel.methods.alignment import Alignment
+from fewlabel.methods.passes import evaluating
+from fewlabel.network import Network
+from fewlabel.types import Batch, Step
 
 CHECK_EVERY = 100
 """Steps between checks that the loss is finite. Each check waits for the device."""
+Observer = Callable[[Batch, Step], None]
 
 
 @dataclass(frozen=True)
@@ -31,18 +35,25 @@ def train(
     data: TrainingSet,
     rng: np.random.Generator,
     estimate_mix: MixEstimator,
+    new_network: Callable[[], Network],
     *,
     deadline: float | None = None,
     report: Callable[[float], None] = lambda share: None,
+    observe: Observer | None = None,
 ) -> Trained:
     """Run the steps of the method's task, or as many as fit before `deadline` on `time.monotonic`'s clock."""
     method, settings, device = learner.method, learner.settings, learner.hardware.device
     monitor = PoolMonitor(method.task).to(device)
     awaiting_mix = [part for part in method.modules() if isinstance(part, Alignment) and part.kind == "pool"]
     total_loss = torch.zeros((), device=device)
+    milestones, session = sorted(method.milestones, reverse=True), Paused(learner, data, new_network)
 
     stream = batches(data, (), settings.labeled_batch, 0, rng)
     for step, progress in enumerate(_pace(method.task.steps, method.warmup_steps, deadline)):
+        # Milestones go by the share that is done, which a deadline can put ahead of the step's number.
+        while milestones and milestones[-1] <= round(progress * method.task.steps):
+            with evaluating(learner.network):
+                method.pause(milestones.pop(), session)
         if step == method.warmup_steps:
             stream = batches(data, method.views, settings.labeled_batch, settings.unlabeled_batch, rng)
         if awaiting_mix and progress >= estimate_mix.at:
@@ -50,13 +61,13 @@ def train(
             while awaiting_mix:
                 awaiting_mix.pop().set_class_mix(mix)
 
-        batch = replace(next(stream), progress=torch.full((), progress, device=device))
+        batch = next(stream)
         result = learner.step(batch, progress)
         total_loss += result.loss.detach()
         if result.pool_probs is not None:
             monitor.count_gap(batch.ids, result.pool_probs)
-        if step in method.survey_steps:
-            _survey(learner, data)
+        if observe:
+            observe(batch, result)
         if step % CHECK_EVERY == CHECK_EVERY - 1:
             _require_finite(total_loss)
         report(progress)
@@ -74,12 +85,6 @@ def _pace(steps: int, warmup_steps: int, deadline: float | None) -> Iterator[flo
             yield done + (1 - done) * (now - began) / (deadline - began)
 
 
-def _survey(learner: Learner, data: TrainingSet) -> None:
-    for ids in torch.arange(len(data.pool), device=data.pool.device).split(8192):
-        logits = apply(learner.average, data.views, "weak", data.pool[ids], learner.hardware)
-        learner.method.survey(ids, logits.softmax(1))
-
-
 def _require_finite(loss: torch.Tensor) -> None:
     if not loss.isfinite():
-        raise InputError("Training diverged: the loss is not finite. Set a lower learning_rate.")
+        raise Diverged("Training diverged: the loss is not finite. Set a lower learning_rate.")

@@ -1,28 +1,82 @@
 """Semi-supervised methods: `nn.Module`s that turn a network and a batch into losses."""
 
+from fewlabel.methods.adamatch import AdaMatch
+from fewlabel.methods.alignment import AlignedPseudoLabeling, Alignment
 from fewlabel.methods.base import Method
 from fewlabel.methods.cgmatch import CGMatch
-from fewlabel.methods.fixmatch import FixMatch
+from fewlabel.methods.consistency import VAT, MeanTeacher, PiModel, PseudoLabel
+from fewlabel.methods.crmatch import CRMatch
+from fewlabel.methods.dash import Dash
+from fewlabel.methods.defixmatch import DeFixMatch
+from fewlabel.methods.fixmatch import FixMatch, FlexMatch
+from fewlabel.methods.freematch import FreeMatch
+from fewlabel.methods.fullmatch import FullFlex, FullMatch
+from fewlabel.methods.marginmatch import MarginMatch
+from fewlabel.methods.mixmatch import MixMatch, ReMixMatch
 from fewlabel.methods.pseudo_labeling import PseudoLabeling, Term
+from fewlabel.methods.similarity import CoMatch, SimMatch
+from fewlabel.methods.soft_targets import ReFixMatch, SequenceMatch
 from fewlabel.methods.softmatch import SoftMatch
-from fewlabel.methods.supervised import Supervised
-from fewlabel.types import Batch, Step, Task
+from fewlabel.methods.supervised import SemiSupervised, Supervised
+from fewlabel.methods.thresholds import AdaptiveThreshold, CurriculumThreshold, FixedThreshold
+from fewlabel.methods.uda import UDA
+from fewlabel.methods.ups import UPS
+from fewlabel.methods.weighting import SoftWeights
+from fewlabel.network import Network
+from fewlabel.state import CountGap, History, Queue, Running
+from fewlabel.types import Batch, Session, Step, Task
 
 METHODS: dict[str, type[Method]] = {
-    "supervised": Supervised,
-    "fixmatch": FixMatch,
-    "softmatch": SoftMatch,
-    "cgmatch": CGMatch,
+    method.__name__.lower(): method
+    for method in (
+        *(Supervised, PseudoLabel, PiModel, MeanTeacher, VAT, MixMatch, ReMixMatch, UDA, FixMatch, Dash, UPS),
+        *(AdaMatch, FlexMatch, CoMatch, CRMatch, SimMatch, DeFixMatch, ReFixMatch, SequenceMatch, MarginMatch),
+        *(FullMatch, FullFlex, FreeMatch, SoftMatch, CGMatch),
+    )
 }
 
 __all__ = [
     "METHODS",
+    "UDA",
+    "UPS",
+    "VAT",
+    "AdaMatch",
+    "AdaptiveThreshold",
+    "AlignedPseudoLabeling",
+    "Alignment",
     "Batch",
     "CGMatch",
+    "CRMatch",
+    "CoMatch",
+    "CountGap",
+    "CurriculumThreshold",
+    "Dash",
+    "DeFixMatch",
     "FixMatch",
+    "FixedThreshold",
+    "FlexMatch",
+    "FreeMatch",
+    "FullFlex",
+    "FullMatch",
+    "History",
+    "MarginMatch",
+    "MeanTeacher",
     "Method",
+    "MixMatch",
+    "Network",
+    "PiModel",
+    "PseudoLabel",
     "PseudoLabeling",
+    "Queue",
+    "ReFixMatch",
+    "ReMixMatch",
+    "Running",
+    "SemiSupervised",
+    "SequenceMatch",
+    "Session",
+    "SimMatch",
     "SoftMatch",
+    "SoftWeights",
     "Step",
     "Supervised",
     "Task",

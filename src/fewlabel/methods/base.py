@@ -1,12 +1,12 @@
 """What a training loop needs from any method."""
 
 from collections.abc import Collection
-from typing import Any, ClassVar
+from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
 from fewlabel.config import Validated
-from fewlabel.types import Batch, Step, Task
+from fewlabel.types import Batch, Session, Step, Task
 
 
 class Method(nn.Module):
@@ -18,20 +18,29 @@ class Method(nn.Module):
     class Options(Validated):
         pass
 
-    views: ClassVar[tuple[str, ...]] = ()
-    """The views of pool items that `Batch.views` must hold."""
+    views: tuple[str, ...] = ()
+    """What `Batch.views` must hold: `weak`, `weak2`, `medium`, `strong` or `strong2` of the batch's pool items,
+    `labeled_strong` of its labeled items, or `further`: as many other pool items as there are labeled ones."""
     warmup_steps: int = 0
     """The loop gives only labeled items for this many steps."""
-    survey_steps: Collection[int] = ()
-    """After each of these steps, the loop shows `survey` the averaged network's view of the whole pool."""
+    milestones: Collection[int] = ()
+    """The loop calls `pause` when each of these numbers of steps is done."""
 
     def __init__(self, task: Task, **options: Any) -> None:
         super().__init__()
         self.task = task
         self.options = self.Options(**options)
+        self.setup(task)
+
+    def setup(self, task: Task) -> None:
+        """Build the method's parts, and fill in the options that scale with the run."""
 
     def forward(self, net: nn.Module, batch: Batch) -> Step:
         raise NotImplementedError
 
-    def survey(self, ids: Tensor, probs: Tensor) -> None:
-        """Take in the class probabilities of some pool items, weakly augmented."""
+    def pause(self, step: int, session: Session) -> None:
+        """Do work between steps, such as a pass over the pool."""
+
+    def schedule_progress(self, progress: float) -> float:
+        """How far the learning rate's schedule is when this share of the run is done."""
+        return progress

@@ -1,18 +1,19 @@
 """CGMatch (Cheng et al., 2025)."""
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 
 from fewlabel.config import Interval
 from fewlabel.losses import generalized_cross_entropy
 from fewlabel.methods.alignment import AlignedPseudoLabeling
 from fewlabel.methods.pseudo_labeling import Term
-from fewlabel.methods.thresholds import AdaptiveThreshold
+from fewlabel.methods.thresholds import AdaptiveThreshold, CurriculumThreshold, FixedThreshold
+from fewlabel.methods.weighting import SoftWeights
 from fewlabel.state import CountGap, Running
-from fewlabel.types import Batch, Task
+from fewlabel.types import Batch, Session, Task
 
 
 class CGMatch(AlignedPseudoLabeling):
@@ -27,7 +28,8 @@ class CGMatch(AlignedPseudoLabeling):
         warmup_passes: NonNegativeInt | None = None
         window: PositiveInt | None = None
         counts: Literal["window", "cumulative"] = "window"
-        thresholds: Literal["global", "self-adaptive"] = "global"
+        thresholds: Literal["global", "self-adaptive", "fixmatch", "flexmatch", "softmatch"] = "global"
+        gap_filter: bool = True
         threshold_clamp: Interval | None = None
         normalize: Literal["batch", "subset"] = "batch"
         gce_q: Annotated[float, Field(gt=0, le=1)] = 0.7
@@ -38,43 +40,44 @@ class CGMatch(AlignedPseudoLabeling):
     options: Options
     trains_weak_view = True
 
-    def __init__(self, task: Task, **options: Any) -> None:
-        super().__init__(task, **options)
+    def setup(self, task: Task) -> None:
+        super().setup(task)
         chosen = self.options
-        if chosen.warmup_steps is None:
-            chosen.warmup_steps = min(task.steps // 20, 2048)
-        if chosen.warmup_passes is None:
-            # At most a tenth as many items as training sees, so a large pool gets fewer passes or none.
-            chosen.warmup_passes = min(int(task.visits / 10), 4)
-        if chosen.window is None:
-            chosen.window = min(max(round(task.visits / 10), 8), 1000)
-
-        self.warmup_steps = chosen.warmup_steps
+        self.warmup_steps = chosen.fill("warmup_steps", task.warmup_steps)
+        # At most a tenth as many items as training sees, so a large pool gets fewer passes or none.
+        passes = chosen.fill("warmup_passes", min(int(task.visits / 10), 4))
         # Passes spread over the warm-up's second half, or follow every step if there are that many.
-        stride = max(self.warmup_steps // max(2 * chosen.warmup_passes, 1), 1)
-        self.survey_steps = range(self.warmup_steps - 1, -1, -stride)[: chosen.warmup_passes]
+        self.milestones = range(self.warmup_steps, 0, -max(self.warmup_steps // max(2 * passes, 1), 1))[:passes]
 
-        window = chosen.window if chosen.counts == "window" else None
-        self.count_gap = CountGap(task.pool_size, task.num_classes, window, data_map=chosen.data_map)
-        self.gap_threshold = Running(0.0, self.momentum, adopt_first=True)
-        self.is_confident = AdaptiveThreshold(
-            task.num_classes,
-            self.momentum,
-            per_class=chosen.thresholds == "self-adaptive",
-            clamp=chosen.threshold_clamp,
+        window = chosen.fill("window", min(max(round(task.visits / 10), 8), 1000))
+        self.count_gap = CountGap(
+            task.pool_size, task.num_classes, window if chosen.counts == "window" else None, data_map=chosen.data_map
         )
+        self.gap_threshold = Running(0.0, self.momentum, adopt_first=True)
+        self.trust = self._chosen_trust(task)
 
-    def survey(self, ids: Tensor, probs: Tensor) -> None:
-        self.count_gap(ids, probs)
+    def _chosen_trust(self, task: Task) -> nn.Module:
+        match self.options.thresholds:
+            case "fixmatch":
+                return FixedThreshold()
+            case "flexmatch":
+                return CurriculumThreshold(task)
+            case "softmatch":
+                return SoftWeights(task.num_classes, self.momentum)
+        per_class, clamp = self.options.thresholds == "self-adaptive", self.options.threshold_clamp
+        return AdaptiveThreshold(task.num_classes, self.momentum, per_class=per_class, clamp=clamp)
+
+    def pause(self, step: int, session: Session) -> None:
+        for ids, logits in session.over_pool(session.average, "weak"):
+            self.count_gap(ids, logits.softmax(-1))
 
     def select(self, probs: Tensor, batch: Batch, labeled_probs: Tensor | None) -> list[Term]:
-        probs = self.align.steer(probs, self.options.steering)
-        aligned = self.align(probs, labeled_probs)
+        aligned = self.align(self.align.steer(probs), labeled_probs)
         label = aligned.argmax(-1)
         gap = self.count_gap(batch.ids, aligned)
         steady = gap >= self.gap_threshold(gap.float().mean(), first=self.count_gap.pool_mean())
-        easy = self.is_confident(aligned)
-        ambiguous = ~easy & steady
+        easy = self.trust(aligned, batch.ids)
+        ambiguous = (1 - easy) * steady if self.options.gap_filter else 1 - easy
 
         start = self.warmup_steps / max(self.task.steps, self.warmup_steps + 1)
         ramp = ((batch.progress - start) / (1 - start)).clamp(0, 1).square()
@@ -94,4 +97,4 @@ class CGMatch(AlignedPseudoLabeling):
     def _weights(self, chosen: Tensor) -> Tensor:
         if self.options.normalize == "subset":
             return chosen * (len(chosen) / chosen.sum().clamp(min=1))
-        return chosen.float()
+        return chosen

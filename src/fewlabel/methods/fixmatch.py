@@ -1,10 +1,11 @@
-"""FixMatch (Sohn et al., 2020)."""
+"""FixMatch (Sohn et al., 2020), and FlexMatch (Zhang et al., 2021), which changes only its threshold."""
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from fewlabel.config import Fraction
 from fewlabel.methods.pseudo_labeling import PseudoLabeling, Term
-from fewlabel.types import Batch
+from fewlabel.methods.thresholds import CurriculumThreshold, FixedThreshold
+from fewlabel.types import Batch, Task
 
 
 class FixMatch(PseudoLabeling):
@@ -14,7 +15,22 @@ class FixMatch(PseudoLabeling):
         threshold: Fraction = 0.95
 
     options: Options
+    trust: nn.Module
+
+    def setup(self, task: Task) -> None:
+        self.trust = FixedThreshold(self.options.threshold)
 
     def select(self, probs: Tensor, batch: Batch, labeled_probs: Tensor | None) -> list[Term]:
-        confidence, label = probs.max(-1)
-        return [Term("unlabeled", label, (confidence >= self.options.threshold).float())]
+        return [Term("unlabeled", probs.argmax(-1), self.trust(probs, batch.ids))]
+
+
+class FlexMatch(FixMatch):
+    """Lower the threshold of the classes that are learned less well."""
+
+    class Options(FixMatch.Options):
+        threshold_warmup: bool = True
+
+    options: Options
+
+    def setup(self, task: Task) -> None:
+        self.trust = CurriculumThreshold(task, self.options.threshold, warmup=self.options.threshold_warmup)

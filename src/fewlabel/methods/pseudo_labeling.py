@@ -6,11 +6,11 @@ from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
 from fewlabel.losses import cross_entropy
-from fewlabel.methods.supervised import Supervised
+from fewlabel.methods.passes import evaluating, guess, joint_logits
+from fewlabel.methods.supervised import SemiSupervised
 from fewlabel.types import Batch, Step
 
 
@@ -25,17 +25,22 @@ class Term:
     loss: Callable[[Tensor, Tensor], Tensor] = cross_entropy
     views: tuple[str, ...] = ("strong",)
 
+    def value(self, logits: dict[str, Tensor]) -> Tensor:
+        per_row = torch.stack([self.loss(logits[view], self.target) for view in self.views]).sum(0)
+        return self.scale * (self.weight * per_row).mean()
 
-class PseudoLabeling(Supervised):
+
+class PseudoLabeling(SemiSupervised):
     """A subclass supplies `select`; the passes through the network are written here once."""
 
-    class Options(Supervised.Options):
-        unlabeled_weight: NonNegativeFloat = 1.0
+    class Options(SemiSupervised.Options):
         joint_pass: bool = False
 
     options: Options
-    views = ("weak", "strong")
+    views: tuple[str, ...] = ("weak", "strong")
     trains_weak_view: ClassVar[bool] = False
+    needs_every_row: ClassVar[bool] = False
+    """Whether `losses` reads the logits of items to which no term gives weight."""
 
     def select(self, probs: Tensor, batch: Batch, labeled_probs: Tensor | None) -> list[Term]:
         """Update the state from the weak view's probabilities and say what to learn from each item.
@@ -44,46 +49,36 @@ class PseudoLabeling(Supervised):
         """
         raise NotImplementedError
 
-    def forward(self, net: nn.Module, batch: Batch) -> Step:
-        if not batch.views:
-            return super().forward(net, batch)
+    def losses(self, logits: dict[str, Tensor], probs: Tensor, terms: list[Term], batch: Batch) -> dict[str, Tensor]:
+        """Extend this for a loss that is no `Term`. `logits` holds `labeled` and the terms' views."""
+        labeled = F.cross_entropy(logits["labeled"], batch.y)
+        return {"labeled": labeled} | {term.name: term.value(logits) for term in terms}
+
+    def step(self, net: nn.Module, batch: Batch) -> Step:
+        on_cpu = batch.x.device.type == "cpu"
         # Picking rows by their weight is free on a CPU, but would make an accelerator wait.
-        pick_rows = batch.x.device.type == "cpu"
+        pick_rows = on_cpu and not self.needs_every_row
         if self.options.joint_pass or (self.trains_weak_view and not pick_rows):
-            logits = _in_one_pass(net, {"labeled": batch.x, **batch.views})
-            probs = logits["weak"].detach().softmax(-1)
-            terms = self.select(probs, batch, logits["labeled"].detach().softmax(-1))
-        else:
-            probs = _predict(net, batch.views["weak"])
-            terms = self.select(probs, batch, None)
-            logits = _needed_logits(net, batch, terms, pick_rows)
+            return self.learn_from(joint_logits(net, self.inputs(batch)), batch)
+        weak = batch.views["weak"]
+        with evaluating(net):
+            # On a CPU, small chunks keep the activations in the cache.
+            probs = guess(net, *weak.split(64 if on_cpu and weak.ndim > 2 else len(weak)))
+        terms = self.select(probs, batch, None)
+        return self._result(_needed_logits(net, batch, terms, pick_rows), probs, terms, batch)
 
-        losses = {"labeled": F.cross_entropy(logits["labeled"], batch.y)}
-        for term in terms:
-            per_row = torch.stack([term.loss(logits[view], term.target) for view in term.views]).sum(0)
-            losses[term.name] = self.options.unlabeled_weight * term.scale * (term.weight * per_row).mean()
-        return Step(losses, probs)
+    def inputs(self, batch: Batch) -> dict[str, Tensor]:
+        return {"labeled": batch.x} | {view: batch.views[view] for view in self.views}
 
+    def learn_from(self, logits: dict[str, Tensor], batch: Batch) -> Step:
+        """The rest of a step, after a joint pass."""
+        probs = logits["weak"].detach().softmax(-1)
+        terms = self.select(probs, batch, logits["labeled"].detach().softmax(-1))
+        return self._result(logits, probs, terms, batch)
 
-def _in_one_pass(net: nn.Module, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Each input's logits, from one batch, so that they share BatchNorm statistics."""
-    logits = net(torch.cat(list(inputs.values()))).float()
-    return dict(zip(inputs, logits.split([len(x) for x in inputs.values()]), strict=True))
-
-
-@torch.no_grad()
-def _predict(net: nn.Module, x: Tensor) -> Tensor:
-    """Probabilities in evaluation mode. Layers that the caller froze stay frozen."""
-    training = [module for module in net.modules() if module.training]
-    net.eval()
-    # On a CPU, small chunks keep the activations in the cache.
-    chunks = x.split(64) if x.device.type == "cpu" and x.ndim > 2 else [x]
-    logits = torch.cat([net(chunk) for chunk in chunks])
-    # Weights that autocast cached here carry no gradient, so the next pass must cast them afresh.
-    torch.clear_autocast_cache()
-    for module in training:
-        module.training = True
-    return logits.float().softmax(-1)
+    def _result(self, logits: dict[str, Tensor], probs: Tensor, terms: list[Term], batch: Batch) -> Step:
+        weights = {term.name: term.weight for term in terms}
+        return Step(self.losses(logits, probs, terms, batch), probs, terms[0].target, weights)
 
 
 def _needed_logits(net: nn.Module, batch: Batch, terms: list[Term], pick_rows: bool) -> dict[str, Tensor]:
@@ -93,11 +88,11 @@ def _needed_logits(net: nn.Module, batch: Batch, terms: list[Term], pick_rows: b
         for view in term.views:
             weights[view] = term.weight + weights.get(view, 0)
     if not pick_rows:
-        return _in_one_pass(net, {"labeled": batch.x, **{view: batch.views[view] for view in weights}})
+        return joint_logits(net, {"labeled": batch.x, **{view: batch.views[view] for view in weights}})
 
     rows = {view: _weighted_rows(weight) for view, weight in weights.items()}
     picked = {view: batch.views[view][rows[view]] for view in rows}
-    logits = _in_one_pass(net, {"labeled": batch.x, **picked})
+    logits = joint_logits(net, {"labeled": batch.x, **picked})
     blank = logits["labeled"].new_zeros(len(batch.ids), logits["labeled"].shape[1])
     return logits | {view: blank.index_copy(0, rows[view], logits[view]) for view in rows}
 

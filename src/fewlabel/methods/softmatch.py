@@ -1,13 +1,14 @@
 """SoftMatch (Chen et al., 2023)."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import PositiveFloat
 from torch import Tensor
 
+from fewlabel.config import Fraction
 from fewlabel.methods.alignment import AlignedPseudoLabeling
 from fewlabel.methods.pseudo_labeling import Term
-from fewlabel.methods.weighting import TruncatedGaussian
+from fewlabel.methods.weighting import Shape, SoftWeights
 from fewlabel.types import Batch, Task
 
 
@@ -18,17 +19,19 @@ class SoftMatch(AlignedPseudoLabeling):
         n_sigma: PositiveFloat = 2.0
         statistics_from: Literal["aligned", "raw"] = "aligned"
         per_class: bool = False
+        weighting: Shape = "truncated-gaussian"
+        fixed_mean: Fraction | None = None
+        fixed_std: PositiveFloat | None = None
 
     options: Options
 
-    def __init__(self, task: Task, **options: Any) -> None:
-        super().__init__(task, **options)
-        self.weigh = TruncatedGaussian(
-            task.num_classes, self.momentum, self.options.n_sigma, per_class=self.options.per_class
-        )
+    def setup(self, task: Task) -> None:
+        super().setup(task)
+        chosen = self.options.model_dump(include={"n_sigma", "per_class", "fixed_mean", "fixed_std"})
+        self.trust = SoftWeights(task.num_classes, self.momentum, shape=self.options.weighting, **chosen)
 
     def select(self, probs: Tensor, batch: Batch, labeled_probs: Tensor | None) -> list[Term]:
-        probs = self.align.steer(probs, self.options.steering)
+        probs = self.align.steer(probs)
         aligned = self.align(probs, labeled_probs)
-        observed = aligned if self.options.statistics_from == "aligned" else probs
-        return [Term("unlabeled", probs.argmax(-1), self.weigh(aligned, observed))]
+        raw = {"observed": probs} if self.options.statistics_from == "raw" else {}
+        return [Term("unlabeled", probs.argmax(-1), self.trust(aligned, batch.ids, **raw))]

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from fewlabel.models.network import Network
+from fewlabel.network import Network
 
 GRID = 3
 
@@ -25,4 +25,4 @@ def small_cnn(channels: int, num_classes: int) -> Network:
         nn.BatchNorm1d(128),
         nn.ReLU(inplace=True),
     )
-    return Network(body, nn.Linear(128, num_classes))
+    return Network(body, nn.Linear(128, num_classes), map_layers=4)

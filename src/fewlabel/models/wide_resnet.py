@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from fewlabel.models.network import GlobalAverage, Network
+from fewlabel.network import GlobalAverage, Network
 
 BLOCKS_PER_STAGE = 4
 
@@ -47,4 +47,4 @@ def wide_resnet(channels: int, num_classes: int, *, widths: Sequence[int], strid
     classifier = nn.Linear(width, num_classes)
     nn.init.xavier_normal_(classifier.weight)
     nn.init.zeros_(classifier.bias)
-    return Network(nn.Sequential(*layers, _activation(width, eps=1e-3), GlobalAverage()), classifier)
+    return Network(nn.Sequential(*layers, _activation(width, eps=1e-3), GlobalAverage()), classifier, map_layers=-1)

@@ -1,7 +1,7 @@
 """What `fit` and a saved model need from a mode."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -12,7 +12,7 @@ from fewlabel.config import Training
 from fewlabel.data.items import Items
 from fewlabel.engine.batches import TrainingSet
 from fewlabel.engine.class_mix import MixEstimator
-from fewlabel.models.network import Network
+from fewlabel.network import Builder, Network, as_network
 from fewlabel.progress import Reporter
 from fewlabel.views import Views
 
@@ -22,6 +22,8 @@ class Mode(ABC):
     Settings: ClassVar[type[Training]]
     method_defaults: ClassVar[Mapping[str, Any]] = {}
     """Options that suit this mode, for each method that has them."""
+    models: ClassVar[Collection[str]] = ()
+    """The names that `--model` takes."""
     estimate_mix: ClassVar[MixEstimator]
     default_steps: ClassVar[int]
     fewest_steps: ClassVar[int]
@@ -53,6 +55,14 @@ class Mode(ABC):
     def training_views(self, inputs: Tensor, labels: Tensor, rng: np.random.Generator) -> Views:
         """Fit `scale` to the training inputs and put them on the device. `labels` is -1 for the pool."""
 
+    @property
     @abstractmethod
-    def network(self, num_classes: int, data: TrainingSet | None = None) -> Network:
-        """A new network. Without `data`, it only has to have the right shape."""
+    def input_size(self) -> int:
+        """The number of channels or features that the network gets."""
+
+    @abstractmethod
+    def standard_network(self, num_classes: int, data: TrainingSet | None) -> Network: ...
+
+    def network(self, num_classes: int, own: Builder | None, data: TrainingSet | None = None) -> Network:
+        """A new network, from the user's `own` function if there is one. Without `data`, only its shape matters."""
+        return as_network(own(self.input_size, num_classes)) if own else self.standard_network(num_classes, data)

@@ -17,10 +17,10 @@ from fewlabel.engine.class_mix import MixEstimator
 from fewlabel.errors import InputError
 from fewlabel.models.encoders import DEFAULT_ENCODER, Encoder
 from fewlabel.models.head import CosineHead
-from fewlabel.models.network import Network
 from fewlabel.models.scaling import FeatureScale
 from fewlabel.modes.base import Mode
 from fewlabel.modes.embedding import Embedder
+from fewlabel.network import Network
 from fewlabel.progress import Reporter
 from fewlabel.views.vectors import VectorViews
 
@@ -56,7 +56,8 @@ def _sized_defaults(labels: Tensor, width: int) -> dict[str, float]:
 class Head(Mode):
     name = "head"
     Settings = HeadSettings
-    method_defaults: ClassVar = {"joint_pass": True}
+    # VAT's published radius is about a tenth of an image's length, and these vectors have length 1.
+    method_defaults: ClassVar = {"joint_pass": True, "radius": 0.1, "probe": 1e-3}
     estimate_mix = MixEstimator(at=0, labeling_noise=0.1)
     default_steps = 1200
     fewest_steps = 100
@@ -110,13 +111,18 @@ class Head(Mode):
         settings = self.settings
         self.scale = FeatureScale(inputs.shape[1]).fit(inputs, labels).to(settings.device)
         for key, value in _sized_defaults(labels, self.width).items():
-            if key not in settings.model_fields_set:
+            # A user's own network starts at random, not at the class means, and needs the full rate.
+            if key not in settings.model_fields_set and not (key == "learning_rate" and settings.model):
                 setattr(settings, key, value)
         vectors = self.scale(inputs.to(settings.device))
         return VectorViews(vectors, rng, hops=settings.neighbor_hops, dropout=settings.feature_dropout)
 
-    def network(self, num_classes: int, data: TrainingSet | None = None) -> Network:
-        head = CosineHead(self.width + 1, num_classes)
+    @property
+    def input_size(self) -> int:
+        return self.width + 1
+
+    def standard_network(self, num_classes: int, data: TrainingSet | None) -> Network:
+        head = CosineHead(self.input_size, num_classes)
         if data:
             head.start_at_class_means(data.views("plain", data.labeled), data.labels)
         return Network(nn.Identity(), head)

@@ -10,17 +10,17 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
-from fewlabel.config import BatchSize, Training
+from fewlabel.config import BatchSize, PerChannel, Training
 from fewlabel.data.images import decode_many, typical_side
 from fewlabel.data.items import Items
 from fewlabel.engine.batches import TrainingSet
 from fewlabel.engine.class_mix import MixEstimator
-from fewlabel.errors import InputError, unknown
-from fewlabel.models.network import Network
+from fewlabel.errors import InputError
 from fewlabel.models.scaling import PixelScale
 from fewlabel.models.small_cnn import small_cnn
 from fewlabel.models.wide_resnet import wide_resnet
 from fewlabel.modes.base import Mode
+from fewlabel.network import Network
 from fewlabel.progress import Reporter
 from fewlabel.views.images import ImageViews
 
@@ -36,20 +36,24 @@ ACCELERATOR_DEFAULTS = {"model": "wrn-28-2", "labeled_batch": 64, "unlabeled_bat
 
 class ScratchSettings(Training):
     labeled_batch: Annotated[BatchSize, Field(ge=2)] = 16
-    unlabeled_batch: BatchSize = 96
+    unlabeled_batch: Annotated[BatchSize, Field(ge=2)] = 96
     weight_decay: NonNegativeFloat = 4e-3
     model: str = "small-cnn"
     image_size: Annotated[int, Field(ge=SMALLEST_SIDE, le=512)] | None = None
     shift: Annotated[float, Field(ge=0, le=0.5)] = 0.04
     flip: bool = True
     strong_operations: NonNegativeInt = 3
+    pixel_mean: PerChannel | None = None
+    pixel_std: PerChannel | None = None
 
 
 class Scratch(Mode):
     name = "scratch"
     Settings = ScratchSettings
     # A young network is often wrong where it is unsure, and soon too sure for alignment alone to hold it.
-    method_defaults: ClassVar = {"n_sigma": 4, "steering": 0.02}
+    # VAT's published probe is lost in rounding.
+    method_defaults: ClassVar = {"n_sigma": 4, "steering": 0.02, "probe": 1.0}
+    models = NETWORKS
     estimate_mix = MixEstimator(at=0.05, labeling_noise=0.2)
     default_steps = 5000
     fewest_steps = 5
@@ -67,9 +71,6 @@ class Scratch(Mode):
         if settings.device != "cpu":
             for key in ACCELERATOR_DEFAULTS.keys() - settings.model_fields_set:
                 setattr(settings, key, ACCELERATOR_DEFAULTS[key])
-        settings.model = settings.model.lower()
-        if settings.model not in NETWORKS:
-            raise unknown("model", settings.model, NETWORKS)
         if settings.image_size is None:
             own = typical_side(items.content)
             settings.image_size = max(own, SMALLEST_SIDE) if own <= LARGEST_KEPT_SIDE else PHOTO_SIDE
@@ -80,11 +81,11 @@ class Scratch(Mode):
         return cls(ScratchSettings(device=device), saved["model"], saved["image_size"], saved["channels"])
 
     @property
-    def channels(self) -> int:
+    def input_size(self) -> int:
         return len(self.scale.mean)
 
     def save(self, folder: Path) -> dict[str, Any]:
-        return {"model": self.model, "image_size": self.side, "channels": self.channels}
+        return {"model": self.model, "image_size": self.side, "channels": self.input_size}
 
     def read(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
         pixels = np.empty((len(items), self.side, self.side, 3), dtype=np.uint8)
@@ -98,12 +99,18 @@ class Scratch(Mode):
         return items.skip(failures), torch.from_numpy(pixels[:filled])
 
     def training_views(self, inputs: Tensor, labels: Tensor, rng: np.random.Generator) -> ImageViews:
-        if all(bool((block == block[..., :1]).all()) for block in inputs.split(1024)):
-            inputs = inputs[..., :1].contiguous()
         settings = self.settings
-        self.scale = PixelScale(inputs.shape[-1]).fit(inputs).to(settings.device)
+        if settings.pixel_mean and settings.pixel_std:
+            self.scale.set(settings.pixel_mean, settings.pixel_std)
+        elif settings.pixel_mean or settings.pixel_std:
+            raise InputError("pixel_mean and pixel_std go together. Set both, or neither.")
+        else:
+            if all(bool((block == block[..., :1]).all()) for block in inputs.split(1024)):
+                inputs = inputs[..., :1].contiguous()
+            self.scale = PixelScale(inputs.shape[-1]).fit(inputs)
+        self.scale.to(settings.device)
         augmentation = settings.model_dump(include={"shift", "flip", "strong_operations"})
         return ImageViews(inputs.to(settings.device), self.scale, rng, **augmentation)
 
-    def network(self, num_classes: int, data: TrainingSet | None = None) -> Network:
-        return NETWORKS[self.model](self.channels, num_classes)
+    def standard_network(self, num_classes: int, data: TrainingSet | None) -> Network:
+        return NETWORKS[self.model](self.input_size, num_classes)

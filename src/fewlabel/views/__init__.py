@@ -1,4 +1,4 @@
-"""Views of the training data: `plain`, `weak` and `strong`, made in batches on the training device."""
+"""Views of the training data: `plain` and those that methods ask for, made in batches on the training device."""
 
 from typing import Protocol
 

@@ -8,7 +8,7 @@ from fewlabel.views.image_ops import OPERATIONS, cutout, on_device, shift_and_fl
 
 
 class ImageViews:
-    """Weak: a random shift and flip. Strong: those, then random operations and Cutout.
+    """Weak: a random shift and flip. Strong: those, then random operations and Cutout. Medium: one operation.
 
     `images` are uint8, shaped (N, H, W, C), and stay on their device. `scale` makes them the network's input.
     """
@@ -31,17 +31,21 @@ class ImageViews:
         return self.images.device
 
     def __call__(self, name: str, indices: Tensor) -> Tensor:
-        augment = {"plain": lambda images: images, "weak": self.weak, "strong": self.strong}[name]
-        return self.scale(augment(self.images.index_select(0, indices)))
+        images = self.images.index_select(0, indices)
+        if name in ("weak", "weak2"):
+            images = self.weak(images)
+        elif name != "plain":
+            images = self.strong(images, 1 if name == "medium" else self.strong_operations)
+        return self.scale(images)
 
     def weak(self, images: Tensor) -> Tensor:
         count, reach = len(images), round(self.shift * min(images.shape[1:3]))
         down, right = self.rng.integers(-reach, reach + 1, (2, count))
         return shift_and_flip(images, down, right, (self.rng.random(count) < 0.5) & self.flip)
 
-    def strong(self, images: Tensor) -> Tensor:
+    def strong(self, images: Tensor, operations: int) -> Tensor:
         images = self.weak(images)
-        for _ in range(self.strong_operations):
+        for _ in range(operations):
             images = self._apply_random_operation(images)
         count, height, width, _ = images.shape
         side, centre_y, centre_x = self.rng.uniform(0, [width / 2, height, width], (count, 3)).T

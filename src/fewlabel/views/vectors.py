@@ -14,7 +14,10 @@ MASKS = 1024
 
 
 class VectorViews:
-    """Weak: the vector itself. Strong: a short random walk among neighbors, then some features dropped."""
+    """Weak: the vector itself. Strong: a short random walk among neighbors, then some features dropped.
+
+    A second weak view only drops features, and a medium one walks a single step.
+    """
 
     def __init__(self, vectors: Tensor, rng: np.random.Generator, *, hops: int, dropout: float) -> None:
         self.vectors, self.rng, self.hops = vectors, rng, hops
@@ -34,9 +37,9 @@ class VectorViews:
         return self.vectors.device
 
     def __call__(self, name: str, indices: Tensor) -> Tensor:
-        if name != "strong":
+        if name in ("plain", "weak"):
             return self.vectors.index_select(0, indices)
-        for _ in range(self.hops):
+        for _ in range({"weak2": 0, "medium": min(self.hops, 1)}.get(name, self.hops)):
             indices = self.moves[indices, self._draw(self.moves.shape[1], len(indices))]
         masks = self.masks.index_select(0, self._draw(MASKS, len(indices)))
         return F.normalize(self.vectors.index_select(0, indices).mul_(masks), dim=1)

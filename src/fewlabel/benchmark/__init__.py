@@ -1,0 +1,1 @@
+"""`fewlabel bench`: methods compared on the same splits, under the papers' protocols or shorter ones."""
