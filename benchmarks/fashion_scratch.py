@@ -6,20 +6,13 @@ Debian's dataset-fashion-mnist package has the files.
 """
 
 import argparse
-import gzip
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from splits import draw_labels, fit_command, print_results
 
-
-def read_idx(folder, split):
-    def values(name, header):
-        content = gzip.decompress(Path(folder, f"{split}-{name}-ubyte.gz").read_bytes())
-        return np.frombuffer(content, np.uint8, offset=header)
-
-    return values("images-idx3", 16).reshape(-1, 28, 28), values("labels-idx1", 8).astype(int)
+from fewlabel.benchmark.datasets import locate
 
 
 def main():
@@ -29,7 +22,8 @@ def main():
     parser.add_argument("--methods", nargs="+", default=["cgmatch", "softmatch"])
     parser.add_argument("--draws", nargs="+", type=int, default=[0, 1, 2])
     arguments = parser.parse_args()
-    (x, truth), (test_x, test_y) = read_idx(arguments.folder, "train"), read_idx(arguments.folder, "t10k")
+    parts = locate("fashion", Path(arguments.folder), alone=True)()
+    (x, truth), (test_x, test_y) = ((np.stack(part.content), part.class_numbers(part.classes)) for part in parts)
 
     with tempfile.TemporaryDirectory() as folder:
         data, test, out = Path(folder, "train.npz"), Path(folder, "test.npz"), Path(folder, "run")

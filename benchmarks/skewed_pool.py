@@ -13,9 +13,8 @@ from splits import draw_labels
 
 import fewlabel
 from fewlabel.data.sources import read
-from fewlabel.device import Hardware, keep_freed_memory
-from fewlabel.models.encoders import DEFAULT_ENCODER, Encoder
-from fewlabel.modes.embedding import Embedder
+from fewlabel.device import keep_freed_memory
+from fewlabel.modes.pretrained import PretrainedSettings, find_adapter
 from fewlabel.progress import Reporter
 
 CASES = {
@@ -30,8 +29,8 @@ CASES = {
 
 def embed(path, limit):
     items = read(path)
-    embedder = Embedder(Encoder.find(DEFAULT_ENCODER), 224, Hardware.choose())
-    items, vectors = embedder(items.take(range(min(limit, len(items)))), Reporter())
+    items = items.take(range(min(limit, len(items))))
+    items, vectors = find_adapter(items.kind, PretrainedSettings()).vectors(items, Reporter())
     return vectors.numpy(), np.unique(items.labels, return_inverse=True)[1]
 
 

@@ -49,6 +49,34 @@ def encoder(tmp_path_factory):
     return str(folder)
 
 
+WORDS = {"pets": "cat dog puppy kitten leash paw", "food": "soup bread cheese salad oven fork"}
+
+
+@pytest.fixture(scope="session")
+def text_encoder(tmp_path_factory):
+    """A tiny BERT in which the words of a topic have like vectors."""
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+    from transformers import BertConfig, BertModel
+
+    folder, words = tmp_path_factory.mktemp("text_encoder"), ["<", ">", "?", *" ".join(WORDS.values()).split()]
+    tokenizer = Tokenizer(models.WordLevel({word: number for number, word in enumerate(words)}, unk_token="?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.post_processor = processors.TemplateProcessing("< $A >", special_tokens=[("<", 0), (">", 1)])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    model = BertModel(BertConfig(vocab_size=len(words), max_position_embeddings=34, **sizes))
+    model.embeddings.word_embeddings.weight.data[3:] += 0.1 * torch.randn(2, 32).repeat_interleave(6, 0)
+    model.save_pretrained(folder)
+    return str(folder)
+
+
+def sentences(count, seed=0):
+    """Texts and their topics, in turn."""
+    rng, topics = np.random.default_rng(seed), [list(WORDS)[row % 2] for row in range(count)]
+    return [" ".join(rng.choice(WORDS[topic].split(), rng.integers(5, 12))) for topic in topics], topics
+
+
 def save_photo(path, color, rng):
     path.parent.mkdir(parents=True, exist_ok=True)
     noise = rng.normal(0, 25, (*rng.integers(20, 40, 2), 3))

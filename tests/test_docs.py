@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 from conftest import blobs, read_csv, save_benchmark
 
+from fewlabel.kinds.images import Images
 from fewlabel.methods import METHODS
-from fewlabel.modes import MODES, head
+from fewlabel.modes import MODES
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -21,7 +22,7 @@ def example(page, language, position=0):
 
 
 def test_the_python_example(photos, encoder, monkeypatch, capsys):
-    monkeypatch.setattr(head, "DEFAULT_ENCODER", encoder)
+    monkeypatch.setattr(Images, "default_encoder", encoder)
     shutil.copy("held_out/green/0.png", "new.jpg")
     exec(example("usage.md", "python"), {})
     assert capsys.readouterr().out.endswith("['green']\n")

@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 
 import fewlabel
 from fewlabel.data import images
-from fewlabel.models import encoders
+from fewlabel.models.encoders.folder import Encoder
 
 
 def accuracy(labels, truth):
@@ -70,15 +70,18 @@ def test_the_seed_decides_the_result_and_the_test_set_does_not():
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_scores_match_classes_by_name_and_leave_out_training_labels():
+def test_scores_match_classes_by_name_and_leave_out_training_items():
     x, given, truth = blobs([20] * 3, noise=0.1)
     run = fewlabel.fit((x, given), steps=20)
     truth[-5:] = 7
     score = run.evaluate((x[20:], truth[20:]))
     assert (score["scored"], score["labeled_in_training"], score["unknown_classes"]) == (32, 8, ["7"])
     assert score["per_class"] == {"1": 1, "2": 1, "7": 0}
-    assert score["accuracy"] == 27 / 32
-    assert not run.evaluate((x, given))["held_out"]
+    assert (score["accuracy"], score["scored_on"]) == (27 / 32, "pool")
+    assert run.evaluate((x, given))["scored_on"] == "labeled"
+    x[:3] += 0.01
+    score = run.evaluate((x, truth))
+    assert (score["scored"], score["unlabeled_in_training"], score["scored_on"]) == (3, 48, "held_out")
 
 
 def test_a_saved_model_predicts_without_its_encoder_or_the_cache(photos, encoder):
@@ -109,6 +112,7 @@ def test_the_cache_goes_by_content_and_encoder(photos, encoder, monkeypatch):
     shutil.copy("held_out/red/0.png", photos / "red/moved.png")
     assert newly_decoded() == 1
     assert newly_decoded(image_size=16) == 30
+    assert [newly_decoded(train="scratch", encoder=None, unlabeled_batch=4) for _ in range(2)] == [30, 0]
     with Path(shutil.copytree(encoder, "changed"), "model.safetensors").open("r+b") as weights:
         weights.seek(-4, 2)
         weights.write(b"\0\0\0?")
@@ -133,7 +137,7 @@ def test_timm_names_resolve_to_their_repository(monkeypatch, encoder):
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, **_: asked.append(name) or encoder)
     for name in ("resnet18", "resnet18.tv_in1k", "hf-hub:someone/model"):
-        encoders.Encoder.find(name)
+        Encoder.find(name)
     assert asked == ["timm/resnet18.a1_in1k", "timm/resnet18.tv_in1k", "someone/model"]
 
 

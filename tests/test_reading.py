@@ -2,7 +2,9 @@
 
 import io
 import json
+import shutil
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +13,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from fewlabel import InputError
-from fewlabel.data.images import Unreadable, decode
+from fewlabel.data.images import decode
+from fewlabel.data.items import Layout, Unreadable
 from fewlabel.data.sources import read
 
 
@@ -74,7 +77,7 @@ def test_hub_shards_keep_class_names_and_count_rows_onwards():
 @pytest.mark.parametrize(
     ("labels", "expected"),
     [
-        ([0, -1, 1], ["0", None, "1"]),
+        ([0, -1, -1], ["0", None, None]),
         ([1, -1, None], ["1", "-1", None]),
         ([2.0, float("nan"), 3.0], ["2", None, "3"]),
         (["007", "", "NA "], ["007", None, "NA"]),
@@ -83,7 +86,7 @@ def test_hub_shards_keep_class_names_and_count_rows_onwards():
 def test_parquet_labels(labels, expected):
     pq.write_table(pa.table({"ID": ["a", "b", "c"], "size": [1, 2, 3], "Label": labels}), "t.parquet")
     items = read("t.parquet")
-    assert (items.ids, items.labels, items.columns) == (["a", "b", "c"], expected, ["size"])
+    assert (items.ids, items.labels, items.layout.inputs) == (["a", "b", "c"], expected, ["size"])
 
 
 def test_a_column_of_vectors_is_the_features_and_a_missing_one_is_skipped():
@@ -94,18 +97,16 @@ def test_a_column_of_vectors_is_the_features_and_a_missing_one_is_skipped():
 
 def test_columns_are_matched_by_name():
     pq.write_table(pa.table({"b": [2], "a": [1]}), "t.parquet")
-    assert read("t.parquet").features(["a", "b"], 2).tolist() == [[1, 2]]
+    assert read("t.parquet", Layout("features", inputs=["a", "b"])).content.tolist() == [[1, 2]]
     with pytest.raises(InputError, match="'c' is missing"):
-        read("t.parquet").features(["a", "c"], 2)
+        read("t.parquet", Layout("features", inputs=["a", "c"]))
 
 
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
         ({"id": [1, 1], "x": [1, 2]}, "stands in 2 rows"),
-        ({"text": ["a"], "x": [1]}, "'text'"),
         ({"x": [[1], [1, 2]]}, "differ in length"),
-        ({"x": [1], "label": [[1, 2]]}, "one class"),
     ],
 )
 def test_an_ambiguous_table_is_refused(columns, message):
@@ -163,6 +164,24 @@ def test_exif_rotation_is_applied():
 )
 def test_any_color_mode_becomes_rgb(image, kind, expected):
     assert decode(encoded(image, kind), 4)[0, 0].tolist() == expected
+
+
+def test_heic():
+    from pillow_heif import from_pillow
+
+    from_pillow(Image.new("RGB", (64, 48), (200, 30, 30))).save("IMG_1.HEIC", quality=95)
+    assert decode(read("IMG_1.HEIC").content[0], 4)[0, 0].tolist() == pytest.approx([200, 30, 30], abs=4)
+
+
+def test_what_would_swell_is_refused_before_it_is_read():
+    with pytest.raises(Unreadable, match="exceeds limit"):
+        decode(encoded(Image.new("1", (20_000, 20_000))), 8)
+    with ZipFile("a.npz", "w", ZIP_DEFLATED, compresslevel=4) as archive, archive.open("x.npy", "w") as entry:
+        for _ in range(300):
+            entry.write(bytes(2**20))
+    for path in ("a.npz", shutil.copy("a.npz", "a.xlsx")):
+        with pytest.raises(InputError, match="would expand"):
+            read(path)
 
 
 def test_a_16_bit_image_keeps_its_contrast():

@@ -2,7 +2,9 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,8 +15,8 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from fewlabel import record
-from fewlabel.data.items import Items, digest
-from fewlabel.data.sources import Data, read
+from fewlabel.data.items import Items, Layout
+from fewlabel.data.sources import Data, PathLike, read
 from fewlabel.device import Hardware
 from fewlabel.engine.inference import in_chunks
 from fewlabel.errors import InputError, first_line
@@ -49,8 +51,10 @@ class Classifier:
     mode: Mode
     network: nn.Module
     hardware: Hardware
-    trained_on: frozenset[str]
-    """Hashes of the labeled training items, so that they can be kept out of any score."""
+    layout: Layout
+    trained_on: np.ndarray
+    """The `fingerprints` of the training items, the labeled ones first, so that they can be kept out of any score."""
+    labeled: int
     own_network: str | None
     """Where the network's code came from, if it is the user's own."""
 
@@ -67,11 +71,13 @@ class Classifier:
 
     def classify(self, data: Data, reporter: Reporter | None = None) -> Predictions:
         """Predictions for the readable items. The others are in the result's `items.skipped`."""
-        return self.predictions(*self.mode.read(read(data, labeled=False), reporter or Reporter()))
+        return self.predictions(*self.mode.read(read(data, self.layout, labeled=False), reporter or Reporter()))
 
-    def evaluate(self, data: Data, reporter: Reporter | None = None) -> dict[str, Any]:
+    def evaluate(
+        self, data: Data, reporter: Reporter | None = None, *, labels: PathLike | Sequence[PathLike] = ()
+    ) -> dict[str, Any]:
         """Score the labeled items of `data`. Classes are matched by name."""
-        items = scorable(read(data), self.classes)
+        items = scorable(read(data, self.layout, label_files=labels, classes=self.classes), self.classes)
         return self.score(*self.mode.read(items, reporter or Reporter()))
 
     def _classify_all(self, data: Data) -> Predictions:
@@ -87,19 +93,25 @@ class Classifier:
         return Predictions(items, self.classes, probs.cpu().numpy())
 
     def score(self, items: Items, inputs: Tensor) -> dict[str, Any]:
-        """Accuracy, without the items that were labeled in training unless there are no others."""
+        """Accuracy on the items that training never saw. Without any, on those of its pool; else on all."""
         pairs = list(zip(items.labels, self.predictions(items, inputs).labels, strict=True))
-        fresh = [pair for pair, name in zip(pairs, fingerprints(items), strict=True) if name not in self.trained_on]
-        totals = Counter(truth for truth, _ in fresh or pairs)
-        right = Counter(truth for truth, guess in fresh or pairs if truth == guess)
+        marks = fingerprints(items)
+        seen, labeled = np.isin(marks, self.trained_on), np.isin(marks, self.trained_on[: self.labeled])
+        groups = {"held_out": ~seen, "pool": ~labeled, "labeled": labeled}
+        scored_on = next(name for name, members in groups.items() if members.any())
+        pairs = list(compress(pairs, groups[scored_on]))
+        totals = Counter(truth for truth, _ in pairs)
+        right = Counter(truth for truth, guess in pairs if truth == guess)
         per_class = {name: right[name] / totals[name] for name in items.classes if totals[name]}
         return {
             "accuracy": right.total() / totals.total(),
             "balanced_accuracy": sum(per_class.values()) / len(per_class),
             "per_class": per_class,
             "scored": totals.total(),
-            "labeled_in_training": len(pairs) - len(fresh),
-            "held_out": bool(fresh),
+            "scored_on": scored_on,
+            "labeled_in_training": int(labeled.sum()),
+            "unlabeled_in_training": int((seen & ~labeled).sum()),
+            "label_problems": [problem._asdict() for problem in items.label_problems],
             "unknown_classes": [name for name in items.classes if name not in self.classes],
             "skipped": items.skipped,
         }
@@ -110,6 +122,7 @@ class Classifier:
     def save(self, folder: Path) -> None:
         folder.mkdir()
         weights = {name: value.cpu().contiguous() for name, value in self._layers().state_dict().items()}
+        weights["trained_on"] = torch.tensor(self.trained_on)
         (folder / WEIGHTS).write_bytes(save(weights))  # save_file would make it unreadable to other users.
         description = {
             "format_version": FORMAT_VERSION,
@@ -118,7 +131,8 @@ class Classifier:
             "input": self.mode.save(folder),
             "own_network": self.own_network,
             "precision": self.hardware.precision,
-            "trained_on": sorted(self.trained_on),
+            "layout": asdict(self.layout),
+            "labeled": self.labeled,
         }
         record.write_json(folder / record.MODEL_JSON, description)
 
@@ -135,11 +149,13 @@ class Classifier:
                     "code unasked. Name that function with --model, or with model= in Python."
                 )
             hardware = Hardware.choose(device, "float32" if saved["precision"] == "float32" else "auto")
-            mode = MODES[saved["train"]].restore(saved["input"], folder, str(hardware.device))
+            mode = MODES[saved["train"]].restore(saved["input"], folder, hardware)
             with torch.random.fork_rng(devices=[]):
                 network = mode.network(len(saved["classes"]), own)
-            model = cls(saved["classes"], mode, network, hardware, frozenset(saved["trained_on"]), saved["own_network"])
-            model._layers().load_state_dict(load_file(folder / WEIGHTS))
+            weights = load_file(folder / WEIGHTS)
+            training = Layout(**saved["layout"]), weights.pop("trained_on").numpy(), saved["labeled"]
+            model = cls(saved["classes"], mode, network, hardware, *training, saved["own_network"])
+            model._layers().load_state_dict(weights)
         except InputError:
             raise
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
@@ -152,8 +168,9 @@ def probabilities(network: nn.Module, mode: Mode, inputs: Tensor, hardware: Hard
     return in_chunks(network, lambda rows: mode.scale(rows.to(hardware.device)), inputs, hardware).softmax(1)
 
 
-def fingerprints(items: Items) -> list[str]:
-    return [digest(source)[:8].hex() for source in items.content]
+def fingerprints(items: Items) -> np.ndarray:
+    """One number for each item, from its content."""
+    return np.frombuffer(b"".join(digest[:8] for digest in items.hashed().digests), "<i8")
 
 
 def require_readable(items: Items) -> None:
@@ -168,7 +185,7 @@ def scorable(items: Items, classes: list[str]) -> Items:
     """The labeled items of a test set."""
     require_readable(items)
     if not items.classes:
-        raise InputError("The test data has no labels. Put its images in class folders, or give it a label column.")
+        raise InputError("The test data has no labels. Put its files in class folders, or give it a label column.")
     if not set(items.classes) & set(classes):
         raise InputError(
             f"The test data's classes ({', '.join(items.classes[:3])}, ...) are not the model's "

@@ -23,7 +23,9 @@ app = typer.Typer(
 
 DataPath = Annotated[
     str,
-    Argument(metavar="DATA", help="A folder of images, a Parquet or .npz file, or a quoted glob of shards."),
+    Argument(
+        metavar="DATA", help="A folder of images, audio or texts, a table, an .npz file, or a quoted glob of shards."
+    ),
 ]
 RunPath = Annotated[Path, Argument(metavar="RUN", help="The folder that fit wrote.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out already holds.")]
@@ -33,7 +35,14 @@ Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting. May be repeated.")
 ]
 Steps = Annotated[int | None, Option(metavar="N", help="A run's length in steps.")]
-FIT_FLAGS = {"data", "out", "unlabeled", "test", "method", "train", "overwrite", "reporter"}
+Labels = Annotated[
+    list[str] | None,
+    Option(metavar="FILE", help="A table of id and label, or an export of Label Studio or CVAT. May be repeated."),
+]
+FIT_FLAGS = {
+    *("data", "out", "labels", "unlabeled", "test", "method", "train", "overwrite", "reporter"),
+    *("id_column", "label_column", "input_columns", "sheet"),
+}
 
 
 def _say(lines: Iterable[str]) -> None:
@@ -71,17 +80,18 @@ def demo(
 def fit(
     data: DataPath,
     out: Annotated[Path, Option(metavar="RUN", help="The folder for the model and the labels.")],
+    labels: Labels = None,
     unlabeled: Annotated[str | None, Option(metavar="PATH", help="More items, whose labels are ignored.")] = None,
     test: Annotated[str | None, Option(metavar="PATH", help="Labeled items to score the result on.")] = None,
     method: Annotated[
         str, Option(metavar="NAME", help="auto, cgmatch, softmatch, fixmatch and so on, or your own FILE.py:Class.")
     ] = "auto",
-    train: Annotated[str, Option(metavar="MODE", help="head (on a pretrained encoder) or scratch.")] = "head",
+    train: Annotated[str, Option(metavar="MODE", help="head (on a pretrained encoder), finetune or scratch.")] = "head",
     encoder: Annotated[
         str | None,
         Option(
             metavar="NAME",
-            help="For head: a timm or Hugging Face name, or a folder. DINOv2-small by default.",
+            help="A timm or Hugging Face name, or a folder. Each kind of data has a default.",
         ),
     ] = None,
     model: Annotated[
@@ -91,6 +101,12 @@ def fit(
     steps: Steps = None,
     time: Annotated[str | None, Option(metavar="10m", help="The run's length in time, such as 90s or 1h30m.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="The random seed, 0 by default.")] = None,
+    id_column: Annotated[str | None, Option(metavar="NAME", help="A table's column of ids, if not 'id'.")] = None,
+    label_column: Annotated[str | None, Option(metavar="NAME", help="Its column of labels, if not 'label'.")] = None,
+    input_column: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A column of texts, files or features to use. May be repeated.")
+    ] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of an xlsx file that has several.")] = None,
     assignments: Assignments = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -108,15 +124,20 @@ def fit(
     run = api.fit(
         data,
         out,
+        labels=labels or (),
         unlabeled=unlabeled,
         test=test,
         method=method,
         train=train,
+        id_column=id_column,
+        label_column=label_column,
+        input_columns=input_column or (),
+        sheet=sheet,
         overwrite=overwrite,
         reporter=_start(),
         **settings | flags,
     )
-    _say(terminal.describe_run(run.metrics, run.table["status"], out))
+    _say(terminal.describe_run(run.metrics, run.table["status"], len(run.label_problems), out))
 
 
 @app.command()
@@ -149,6 +170,7 @@ def predict(
 def evaluate(
     run: RunPath,
     data: DataPath,
+    labels: Labels = None,
     device: Device = "auto",
     model: OwnNetwork = None,
     as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
@@ -156,7 +178,7 @@ def evaluate(
     """Score a trained model on labeled items."""
     from fewlabel import api
 
-    score = api.load(run, device=device, model=model).evaluate(data, _start())
+    score = api.load(run, device=device, model=model).evaluate(data, _start(), labels=labels or ())
     _say(
         [json.dumps(score, indent=2)]
         if as_json

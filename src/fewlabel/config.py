@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     ValidationError,
@@ -78,6 +79,11 @@ class Validated(BaseModel):
             key, reason = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
             raise InputError(f"Cannot use {key}={given[key]!r}: {reason[0].lower()}{reason[1:]}.") from None
 
+    def prefer(self, defaults: Mapping[str, Any]) -> None:
+        """Use these values for the keys that the user did not set."""
+        for key in defaults.keys() - self.model_fields_set:
+            setattr(self, key, defaults[key])
+
     def fill(self, key: str, default: T) -> T:
         """The value of `key`, which becomes `default` if it was left open."""
         if getattr(self, key) is None:
@@ -90,6 +96,12 @@ def refuse_unknown(given: Iterable[str], groups: Iterable[type[Validated]]) -> N
     for key in given:
         if key not in known:
             raise unknown("setting", key, known)
+
+
+class ImageAugmentation(Validated):
+    shift: Annotated[float, Field(ge=0, le=0.5)] = 0.04
+    flip: bool = True
+    strong_operations: NonNegativeInt = 3
 
 
 class Training(Validated):

@@ -1,6 +1,7 @@
 """The error for mistakes that a user can fix."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -18,6 +19,17 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
     close = get_close_matches(name.lower(), names, n=1)
     guess = f" Did you mean {close[0]}?" if close else ""
     return InputError(f"Unknown {what} {name!r}.{guess} Choose from: {', '.join(names)}.")
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Turn a failed import into the command that installs what is missing."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f'Reading {purpose} needs the package {error.name}. In fewlabel\'s folder, run: pip install ".[{extra}]"'
+        ) from None
 
 
 def first_line(error: BaseException) -> str:

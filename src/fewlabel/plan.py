@@ -26,6 +26,8 @@ class Plan:
     settings: Training
     hardware: Hardware
     own_network: Builder | None
+    given: Mapping[str, Any]
+    """The settings as the user gave them."""
 
     @classmethod
     def check(cls, method: str | type[Method], train: str, given: Mapping[str, Any]) -> Self:
@@ -46,7 +48,7 @@ class Plan:
         options = method_class.Options.pick({**mode.method_defaults, **given}).model_dump()
         hardware = Hardware.choose(settings.device, settings.precision)
         settings.device, settings.precision = str(hardware.device), hardware.precision
-        return cls(method_class.__name__.lower(), method_class, options, mode, settings, hardware, own_network)
+        return cls(method_class.__name__.lower(), method_class, options, mode, settings, hardware, own_network, given)
 
     def resolved(self, learner: Learner) -> dict[str, Any]:
         """Every setting, with those that scale with the run filled in."""

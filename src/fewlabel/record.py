@@ -15,7 +15,8 @@ from fewlabel.errors import InputError
 
 MODEL, MODEL_JSON = "model", "model.json"
 PREDICTIONS, METRICS, SKIPPED, SETTINGS = "predictions.csv", "metrics.json", "skipped.csv", "settings.json"
-ENTRIES = (MODEL, PREDICTIONS, SKIPPED, SETTINGS, METRICS)
+LABEL_PROBLEMS = "label_problems.csv"
+ENTRIES = (MODEL, PREDICTIONS, SKIPPED, LABEL_PROBLEMS, SETTINGS, METRICS)
 
 
 def is_run(folder: Path) -> bool:
@@ -57,6 +58,11 @@ def as_text(cell: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     is_number = re.fullmatch(r"[+-]?\d+(\.\d+)?", cell)
     return f"'{cell}" if re.match(r"'*(\s*[=+\-@]|[\t\r])", cell) and not is_number else cell
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell
 
 
 def write_csv(path: Path, columns: Mapping[str, Iterable[object]]) -> None:

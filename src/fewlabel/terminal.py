@@ -41,7 +41,7 @@ def _short(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def describe_run(metrics: Mapping[str, Any], statuses: list[str], out: Path) -> Iterator[str]:
+def describe_run(metrics: Mapping[str, Any], statuses: list[str], unused_labels: int, out: Path) -> Iterator[str]:
     counts, sets = metrics["counts"], Counter(statuses)
     yield (
         f"Trained {metrics['method']} on {counts['labeled']:,} labeled and {counts['unlabeled']:,} unlabeled items "
@@ -51,18 +51,25 @@ def describe_run(metrics: Mapping[str, Any], statuses: list[str], out: Path) -> 
         yield f"Unlabeled items: {sets['easy']:,} easy, {sets['ambiguous']:,} ambiguous, {sets['hard']:,} hard."
     if counts["skipped"]:
         yield f"Skipped {counts['skipped']:,} that could not be read: see {out / record.SKIPPED}"
+    if unused_labels:
+        yield f"Could not use {unused_labels:,} of the labels: see {out / record.LABEL_PROBLEMS}"
     if "test" in metrics:
         yield from describe_score(metrics["test"], f" (labels alone: {metrics['labels_only']['accuracy']:.2%})")
     yield f"Labels for every item: {out / record.PREDICTIONS}"
 
 
 def describe_score(score: Mapping[str, Any], aside: str = "") -> Iterator[str]:
-    kind = "Test" if score["held_out"] else "Training"
+    kind = {"held_out": "Test", "pool": "Pool", "labeled": "Training"}[score["scored_on"]]
     yield f"{kind} accuracy: {score['accuracy']:.2%} on {score['scored']:,} items{aside}."
-    if not score["held_out"]:
+    left_out = score["labeled_in_training"] + score["unlabeled_in_training"] * (kind == "Test")
+    if kind == "Training":
         yield "Every one of them was labeled in training, so this says nothing about new items."
-    elif score["labeled_in_training"]:
-        yield f"Left out {score['labeled_in_training']:,} that were labeled in training."
+    elif left_out:
+        yield f"Left out {left_out:,} that were {'in the training data' if kind == 'Test' else 'labeled in training'}."
+    if kind == "Pool":
+        yield "Training saw all of them, without their labels. New items may score lower."
+    for name, label, problem in (entry.values() for entry in score["label_problems"][:1]):
+        yield f"Could not use {len(score['label_problems']):,} labels, such as {label!r} of {name!r}: {problem}."
     if score["unknown_classes"]:
         yield f"Counted as errors, since the model lacks their classes: {', '.join(score['unknown_classes'])}."
     for name, reason in list(score["skipped"].items())[:1]:

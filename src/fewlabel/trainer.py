@@ -42,7 +42,7 @@ class Trainer:
         data, settings = self.data, self.plan.settings
         with self.plan.hardware.seeded(settings.seed):
             network, x = self._new_network().to(data.views.device), data.views("plain", data.labeled[:2])
-            with torch.no_grad(), evaluating(network):
+            with torch.no_grad(), evaluating(network), self.plan.hardware.autocast():
                 outputs = network.outputs(x)
             if outputs.logits.shape != (len(x), data.num_classes):
                 raise InputError(

@@ -131,7 +131,7 @@ def locate(name: str, data: Path | None, *, alone: bool) -> Callable[[], TrainAn
         raise InputError(f"{root} is not a folder. Give --data the folder that holds the training and test data.")
     named = [path for path in sorted(root.iterdir()) if path.is_dir() and re.match(f"{name}($|[-_])", path.name, re.I)]
     for folder in [*named, *([root] if alone else [])]:
-        for suffix in ("*.parquet", "*.npz", ""):
+        for suffix in ("*.parquet", "*.npz", "*.csv", ""):
             if any(folder.glob(f"train{suffix}")) and any(folder.glob(f"test{suffix}")):
                 return lambda: _plain_split(folder, suffix)
     dataset = DATASETS[name]
@@ -145,10 +145,9 @@ def locate(name: str, data: Path | None, *, alone: bool) -> Callable[[], TrainAn
 
 
 def _plain_split(folder: Path, suffix: str) -> TrainAndTest:
-    train, test = read(folder / f"train{suffix}"), read(folder / f"test{suffix}")
-    if any(folder.glob(f"unlabeled{suffix}")):
-        train = train.with_pool(read(folder / f"unlabeled{suffix}", labeled=False))
-    return train, test
+    pool = folder / f"unlabeled{suffix}" if any(folder.glob(f"unlabeled{suffix}")) else None
+    train = read(folder / f"train{suffix}", pool=pool)
+    return train, read(folder / f"test{suffix}", train.layout, classes=train.classes)
 
 
 def _published(dataset: Dataset, folder: Path) -> TrainAndTest:

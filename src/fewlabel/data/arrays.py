@@ -1,40 +1,36 @@
 """NumPy arrays and .npz files."""
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 
-from fewlabel.data.items import Items
+from fewlabel.data.classes import NO_LABEL, class_names
+from fewlabel.data.files import refuse_zip_bomb
+from fewlabel.data.items import Items, Layout
 from fewlabel.errors import InputError, first_line
 
-NO_LABEL = "-1"
+FEATURES = Layout("features")
 
 
-def class_names(values: Iterable[object]) -> list[str | None]:
-    """Labels as text, so that 3, 3.0 and "3" are one class. Blanks and NaN are no label."""
-    return [_class_name(value) for value in values]
-
-
-def _class_name(value: object) -> str | None:
-    if isinstance(value, list | dict):
-        raise InputError(f"Found the label {value!r}. Give each item one class, as a name or a whole number.")
-    if isinstance(value, bytes):
-        value = value.decode(errors="backslashreplace")
-    if isinstance(value, float):
-        if value != value:
-            return None
-        value = int(value) if value.is_integer() else value
-    return None if value is None else str(value).strip() or None
-
-
-def feature_items(ids: list[str], labels: list[str | None], x: np.ndarray, columns: list[str] | None = None) -> Items:
+def feature_items(ids: list[str], labels: list[str | None], x: np.ndarray, layout: Layout = FEATURES) -> Items:
     with np.errstate(over="ignore"):
         x = np.ascontiguousarray(x, dtype=np.float32)
-    broken = np.flatnonzero(~np.isfinite(x).all(1))
-    return Items(ids, labels, x, columns).skip(dict.fromkeys(broken.tolist(), "a feature is missing or infinite"))
+    suspects = np.flatnonzero(~np.isfinite(x).all(1)).tolist()
+    broken = {row: "a feature is infinite" for row in suspects if np.isinf(x[row]).any()}
+    return Items(ids, labels, x, layout).skip(
+        broken | {row: "no feature is given" for row in suspects if np.isnan(x[row]).all()}
+    )
+
+
+def array_labels(y: np.ndarray, count: int) -> list[str | None]:
+    if y.shape not in ((count,), (count, 1)):
+        raise InputError(f"y has shape {y.shape}, but x has {count} items. Give one class each, or -1 for none.")
+    if y.dtype.kind == "u" and (top := np.iinfo(y.dtype).max) in y and top - 1 not in y:
+        raise InputError(f"y has the type {y.dtype}, which turns -1 into {top}. Save it as a signed integer.")
+    return [None if name == NO_LABEL else name for name in class_names(y.ravel().tolist())]
 
 
 def from_arrays(x: np.ndarray, y: np.ndarray | None) -> Items:
@@ -44,15 +40,10 @@ def from_arrays(x: np.ndarray, y: np.ndarray | None) -> Items:
             f"x has shape {x.shape} and type {x.dtype}. Give numbers shaped (items, features), "
             "or images shaped (items, height, width[, channels])."
         )
-    if y is not None and y.shape not in ((len(x),), (len(x), 1)):
-        raise InputError(f"y has shape {y.shape}, but x has {len(x)} items. Give one class each, or -1 for none.")
-    if y is not None and y.dtype.kind == "u" and (top := np.iinfo(y.dtype).max) in y and top - 1 not in y:
-        raise InputError(f"y has the type {y.dtype}, which turns -1 into {top}. Save it as a signed integer.")
-    names = [None] * len(x) if y is None else class_names(y.ravel().tolist())
-    ids, labels = list(map(str, range(len(x)))), [None if name == NO_LABEL else name for name in names]
+    ids, labels = list(map(str, range(len(x)))), array_labels(np.full(len(x), -1) if y is None else y, len(x))
     if x.ndim == 2:
         return feature_items(ids, labels, x)
-    return Items(ids, labels, list(_pixels(x)))
+    return Items(ids, labels, list(_pixels(x)), Layout("images"))
 
 
 def _pixels(x: np.ndarray) -> np.ndarray:
@@ -89,11 +80,14 @@ def read_npz(paths: Sequence[Path], labeled: bool) -> Items:
 def _load(path: Path, labeled: bool) -> tuple[np.ndarray, np.ndarray]:
     fix = "Save it with numpy.savez(path, x=x, y=y), with arrays of numbers or text and not of objects."
     try:
+        refuse_zip_bomb(path)
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             names = arrays.files
             x = arrays["x"] if "x" in names else None
             y = arrays["y"] if "y" in names and labeled else None
-    except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
+    except InputError:
+        raise
+    except (OSError, ValueError, MemoryError, EOFError, BadZipFile, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {first_line(error)}. {fix}") from None
     if x is None:
         raise InputError(f"{path} has no array named x (it has: {', '.join(names)}). {fix}")

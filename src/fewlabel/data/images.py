@@ -1,30 +1,19 @@
 """Decoding images as a viewer would show them."""
 
 import io
-import os
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
+from pi_heif import register_heif_opener
 from PIL import Image, ImageFilter, ImageOps, UnidentifiedImageError
 
-from fewlabel.data.items import ImageSource
+from fewlabel.data.items import Source, Unreadable
 from fewlabel.errors import first_line
 
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM", "JPEG2000")
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "PPM", "JPEG2000")
 """Not all that Pillow knows: some, such as EPS, are programs."""
-
-
-class Unreadable(Exception):
-    """An image cannot be decoded. The message is the reason for skipped.csv."""
-
-
-@cache
-def image_suffixes() -> set[str]:
-    return {suffix for suffix, name in Image.registered_extensions().items() if name in FORMATS}
+if "HEIF" not in Image.OPEN:
+    register_heif_opener()
 
 
 def upright_rgb(image: Image.Image) -> Image.Image:
@@ -40,19 +29,19 @@ def upright_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def _open(source: ImageSource) -> Image.Image:
+def _open(source: Source) -> Image.Image:
     if isinstance(source, np.ndarray):
         return Image.fromarray(source[..., 0] if source.shape[-1] == 1 else source)
-    return Image.open(source if isinstance(source, Path) else io.BytesIO(source), formats=FORMATS)
+    return Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS)
 
 
-def reason(error: Exception) -> str:
+def _reason(error: Exception) -> str:
     if isinstance(error, UnidentifiedImageError):
         return "not an image in a format that we read"
     return error.strerror if isinstance(error, OSError) and error.strerror else first_line(error)
 
 
-def decode(source: ImageSource, side: int) -> np.ndarray:
+def decode(source: Source, side: int) -> np.ndarray:
     """The whole image squeezed into a square, as uint8 shaped (side, side, 3)."""
     if isinstance(source, np.ndarray) and source.shape in ((side, side, 1), (side, side, 3)):
         return np.broadcast_to(source, (side, side, 3))
@@ -65,10 +54,10 @@ def decode(source: ImageSource, side: int) -> np.ndarray:
             upright = upright.filter(ImageFilter.UnsharpMask(radius=1, percent=60, threshold=0))
         return np.asarray(upright.resize((side, side), Image.Resampling.LANCZOS))
     except Exception as error:  # Pillow's decoders raise many kinds of error on a damaged file.
-        raise Unreadable(reason(error)) from None
+        raise Unreadable(_reason(error)) from None
 
 
-def typical_side(sources: Sequence[ImageSource]) -> int:
+def typical_side(sources: Sequence[Source]) -> int:
     """The median longer side of some of the images, or 0 if none of them opens."""
     sides = []
     for source in sources[:: max(len(sources) // 100, 1)]:
@@ -78,30 +67,3 @@ def typical_side(sources: Sequence[ImageSource]) -> int:
         except Exception:  # Decoding reports it.
             continue
     return int(np.median(sides)) if sides else 0
-
-
-def decode_many(
-    sources: Sequence[ImageSource], rows: Sequence[int], side: int, failures: dict[int, str], size: int
-) -> Iterator[tuple[list[int], np.ndarray]]:
-    """Those of `rows` that decode, with their pixels, up to `size` at a time. The rest go to `failures`."""
-
-    def decode_rows(chunk: Sequence[int]) -> dict[int, np.ndarray]:
-        decoded = {}
-        for row in chunk:
-            try:
-                decoded[row] = decode(sources[row], side)
-            except Unreadable as error:
-                failures[row] = str(error)
-        return decoded
-
-    chunks = [rows[start : start + size] for start in range(0, len(rows), size)]
-    workers = min(os.cpu_count() or 1, 16)
-    with ThreadPoolExecutor(workers) as pool:
-        # A few chunks are decoded ahead of the caller, and no more, to bound the memory.
-        ahead = deque(pool.submit(decode_rows, chunk) for chunk in chunks[:workers])
-        for position in range(len(chunks)):
-            decoded = ahead.popleft().result()
-            if position + workers < len(chunks):
-                ahead.append(pool.submit(decode_rows, chunks[position + workers]))
-            if decoded:
-                yield list(decoded), np.stack(list(decoded.values()))

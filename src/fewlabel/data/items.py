@@ -5,29 +5,69 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from fewlabel.errors import InputError
 
-ImageSource = Path | bytes | np.ndarray
-"""A file, a file's bytes, or uint8 pixels shaped (H, W, C)."""
+Kind = Literal["images", "texts", "audio", "features"]
+Source = Path | bytes | str | np.ndarray
+"""A file, a file's bytes, a text, or uint8 pixels shaped (H, W, C)."""
+
+
+class Unreadable(Exception):
+    """An item cannot be decoded. The message is the reason for skipped.csv."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What kind of data it is, and where in a table. What is left open is found out while reading.
+
+    A model keeps the layout of its training data, so that all later data is read in the same way.
+    """
+
+    kind: Kind | None = None
+    id_column: str | None = None
+    label_column: str | None = None
+    inputs: Sequence[str] = ()
+    sheet: str | None = None
+    categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each categorical input, the values that have a feature of their own."""
+    gaps: Sequence[str] = ()
+    """The numeric inputs that have a second feature to say that the value is missing."""
+
+
+class LabelProblem(NamedTuple):
+    """A label that was not used."""
+
+    id: str
+    label: str
+    problem: str
 
 
 @dataclass(frozen=True)
 class Items:
     ids: list[str]
     labels: list[str | None]
-    content: list[ImageSource] | np.ndarray
-    """Images, not yet decoded, or a matrix with one row of features per item."""
-    columns: list[str] | None = None
-    """The features' names, if they came from a table."""
+    content: list[Source] | np.ndarray
+    """Items not yet decoded, or a matrix with one row of features per item and NaN for a missing value."""
+    layout: Layout
     skipped: dict[str, str] = field(default_factory=dict)
     """The reason for each id that was found and could not be read."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about how the data was read."""
+    label_problems: tuple[LabelProblem, ...] = ()
+    digests: list[bytes] = field(default_factory=list)
+    """Each item's `digest`, once `hashed` has run."""
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def kind(self) -> Kind:
+        assert self.layout.kind
+        return self.layout.kind
 
     @property
     def classes(self) -> list[str]:
@@ -50,6 +90,7 @@ class Items:
             ids=[self.ids[row] for row in rows],
             labels=[self.labels[row] for row in rows],
             content=content[list(rows)] if isinstance(content, np.ndarray) else [content[row] for row in rows],
+            digests=self.digests and [self.digests[row] for row in rows],
         )
 
     def skip(self, reasons: Mapping[int, str]) -> Self:
@@ -59,51 +100,61 @@ class Items:
         kept = self.take([row for row in range(len(self)) if row not in reasons])
         return replace(kept, skipped=self.skipped | {self.ids[row]: reasons[row] for row in sorted(reasons)})
 
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
+
+    def hashed(self) -> Self:
+        """With `digests`, and without the files that cannot be opened."""
+        if self.digests:
+            return self
+        digests, failures = [b""] * len(self), {}
+        for row, source in enumerate(self.content):
+            try:
+                digests[row] = digest(source)
+            except (OSError, ValueError) as error:
+                failures[row] = getattr(error, "strerror", None) or str(error)
+        return replace(self, digests=digests).skip(failures)
+
     def with_pool(self, pool: "Items") -> Self:
         """Add items without their labels. If any id is taken, all of theirs get `unlabeled/` in front."""
         prefix, taken = "", {*self.ids, *self.skipped}
         while any(prefix + name in taken for name in (*pool.ids, *pool.skipped)):
             prefix += "unlabeled/"
         if isinstance(self.content, np.ndarray):
-            added = pool.features(self.columns, self.content.shape[1])
-            content: list[ImageSource] | np.ndarray = np.concatenate([self.content, added])
+            content: list[Source] | np.ndarray = np.concatenate([self.content, pool.features(self.content.shape[1])])
         else:
-            content = self.content + pool.images()
+            content = [*self.content, *pool.require(self.kind).content]
         return replace(
             self,
             ids=self.ids + [prefix + name for name in pool.ids],
             labels=self.labels + [None] * len(pool),
             content=content,
             skipped=self.skipped | {prefix + name: reason for name, reason in pool.skipped.items()},
+            digests=[],
         )
 
-    def images(self) -> list[ImageSource]:
-        if isinstance(self.content, np.ndarray):
-            raise InputError("Found numeric features where images are needed. Give the same kind of data throughout.")
-        return self.content
+    def require(self, kind: Kind) -> Self:
+        if self.kind != kind:
+            raise InputError(f"Found {self.kind} where {kind} are needed. Give the same kind of data throughout.")
+        return self
 
-    def features(self, columns: list[str] | None, width: int) -> np.ndarray:
-        """The features, which must be those of the training data. Named columns may come in any order."""
-        if not isinstance(self.content, np.ndarray):
-            raise InputError("Found images where numeric features are needed. Give the same kind of data throughout.")
-        if columns and self.columns and columns != self.columns:
-            position = {name: index for index, name in enumerate(self.columns)}
-            if missing := [name for name in columns if name not in position]:
-                raise InputError(f"The column {missing[0]!r} is missing. Give all columns of the training data.")
-            return self.content[:, [position[name] for name in columns]]
-        if self.content.shape[1] != width:
+    def features(self, width: int) -> np.ndarray:
+        """The features, which must be as many as those of the training data."""
+        matrix = np.asarray(self.require("features").content)
+        if matrix.shape[1] != width:
             raise InputError(
-                f"Found {self.content.shape[1]} features per item, but the training data has {width}. "
-                "Give the same features."
+                f"Found {matrix.shape[1]} features per item, but the training data has {width}. Give the same features."
             )
-        return self.content
+        return matrix
 
 
-def digest(source: ImageSource) -> bytes:
+def digest(source: Source) -> bytes:
     """A hash of an item's content, whatever its name."""
     if isinstance(source, Path):
+        if source.exists() and not source.is_file():  # A table may name a device, which has no end.
+            raise ValueError("not a regular file")
         with source.open("rb") as file:
             return hashlib.file_digest(file, "sha256").digest()
     if isinstance(source, np.ndarray):
         source = repr(source.shape).encode() + source.tobytes()
-    return hashlib.sha256(source).digest()
+    return hashlib.sha256(source.encode(errors="replace") if isinstance(source, str) else source).digest()

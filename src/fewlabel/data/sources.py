@@ -3,45 +3,72 @@
 import glob
 import os
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from fewlabel.data.arrays import from_arrays, read_npz
-from fewlabel.data.folders import read_folder
-from fewlabel.data.images import image_suffixes, upright_rgb
-from fewlabel.data.items import ImageSource, Items
+from fewlabel.data import tables
+from fewlabel.data.arrays import array_labels, from_arrays, read_npz
+from fewlabel.data.classes import settle
+from fewlabel.data.files import commonest_kind, kind_of
+from fewlabel.data.folders import metadata_files, read_folder
+from fewlabel.data.images import upright_rgb
+from fewlabel.data.items import Items, Layout, Source
+from fewlabel.data.texts import tidy
 from fewlabel.errors import InputError
 
 PathLike = str | os.PathLike[str]
-Data = PathLike | np.ndarray | tuple[np.ndarray, np.ndarray] | Sequence[PathLike | Image.Image]
-"""A path or glob, an array `x`, a pair `(x, y)`, or a list of images or their paths."""
+Data = Any
+"""A path or glob; a data frame; an array, or a list of texts, paths or images; or such an `x` in a pair `(x, y)`."""
+OPEN = Layout()
 
 
-def read(data: Data, *, exclude: Collection[object] = (), labeled: bool = True) -> Items:
-    """Find the items in `data`, leaving out any path in `exclude`. Images are not opened yet.
+def read(
+    data: Data,
+    layout: Layout = OPEN,
+    *,
+    label_files: PathLike | Sequence[PathLike] = (),
+    pool: Data | None = None,
+    classes: Sequence[str] | None = None,
+    exclude: Collection[object] = (),
+    labeled: bool = True,
+) -> Items:
+    """Find the items in `data` and `pool`, leaving out any path in `exclude`. Files are not decoded yet.
 
-    Without `labeled`, the caller has no use for labels, so faults in them are no reason to refuse.
+    `classes` are a model's, whose spelling the labels then take. Without `labeled`, the caller has no use for
+    labels, so faults in them are no reason to refuse.
     """
+    patterns = [label_files] if isinstance(label_files, str | os.PathLike) else label_files
+    files = [path for pattern in patterns for path in _existing(pattern)]
+    is_folder = isinstance(data, str | os.PathLike) and Path(data).expanduser().is_dir()
+    if labeled and is_folder:
+        files = list(dict.fromkeys([*metadata_files(Path(data).expanduser()), *files]))
+    items = _find(data, layout, classes, [pool, *files, *exclude], labeled and not (is_folder and files))
+    if pool is not None:
+        items = items.with_pool(_find(pool, items.layout, None, [data, *files, *exclude], labeled=False))
+    if labeled and files and items:
+        from fewlabel.data.label_files import with_labels  # Importing pyarrow is slow.
+
+        items = with_labels(items, files, classes, from_folders=is_folder)
+    return settle(items, classes or ()) if labeled else items
+
+
+def _find(
+    data: Data, layout: Layout, classes: Sequence[str] | None, exclude: Collection[object], labeled: bool
+) -> Items:
     if isinstance(data, str | os.PathLike):
-        excluded = {
-            path.resolve() for other in exclude if isinstance(other, str | os.PathLike) for path in _expand(other)
-        }
-        items = _read_path(data, excluded, labeled)
-    elif isinstance(data, np.ndarray):
-        items = from_arrays(data, None)
-    elif isinstance(data, tuple) and len(data) == 2 and isinstance(data[0], np.ndarray):
-        items = from_arrays(data[0], np.asarray(data[1]) if labeled else None)
-    elif isinstance(data, Sequence) and all(isinstance(x, str | os.PathLike | Image.Image) for x in data):
-        items = _read_list(data)
+        others = (path for other in exclude if isinstance(other, str | os.PathLike) for path in _expand(other))
+        items = _read_path(data, layout, classes, {path.resolve() for path in others}, labeled)
+    elif isinstance(data, tuple) and len(data) == 2 and not isinstance(data[0], str | os.PathLike | Image.Image):
+        items = _read_objects(data[0], layout, classes, labeled=False, y=np.asarray(data[1]) if labeled else None)
     else:
-        raise InputError(
-            f"Cannot read data from this {type(data).__name__}. Give a path, an array or a list of images."
-        )
+        items = _read_objects(data, layout, classes, labeled)
     if not items and not items.skipped:
         where = f" in {data}" if isinstance(data, str | os.PathLike) else ""
-        raise InputError(f"Found no items{where}. Give a folder of images, a Parquet file or an .npz file.")
+        raise InputError(f"Found no items{where}. Give a folder of files, a table with a header row or an .npz file.")
     return items
 
 
@@ -50,33 +77,71 @@ def _expand(pattern: PathLike) -> list[Path]:
     return [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
 
 
-def _read_path(pattern: PathLike, excluded: set[Path], labeled: bool) -> Items:
-    paths = _expand(pattern)
-    if not paths:
+def _existing(pattern: PathLike) -> list[Path]:
+    if not (paths := _expand(pattern)):
         raise InputError(f"{pattern} does not exist. Check the path.")
+    return paths
+
+
+def _read_path(
+    pattern: PathLike, layout: Layout, classes: Sequence[str] | None, excluded: set[Path], labeled: bool
+) -> Items:
+    paths = _existing(pattern)
     if len(paths) == 1 and paths[0].is_dir():
-        return read_folder(paths[0], excluded, labeled)
+        return read_folder(paths[0], excluded, layout, labeled)
     paths = [path for path in paths if path.resolve() not in excluded] or paths
     suffixes = {path.suffix.lower() for path in paths}
-    if suffixes == {".parquet"}:
-        from fewlabel.data.parquet import read_parquet  # Importing pyarrow is slow.
+    if suffixes <= tables.SUFFIXES:
+        from fewlabel.data.tables.columns import table_items  # Importing pyarrow is slow.
+        from fewlabel.data.tables.formats import read_table
 
-        return read_parquet(paths, labeled)
+        return table_items(read_table(paths, layout), str(pattern), paths[0].parent, layout, classes, labeled)
     if suffixes == {".npz"}:
         return read_npz(paths, labeled)
-    if suffixes <= image_suffixes():
-        return _read_list(paths)
-    raise InputError(f"Cannot read {pattern}. Give a folder of images, Parquet files or .npz files, of one kind.")
+    if all(map(kind_of, suffixes)):
+        return _read_list(paths, layout)
+    raise InputError(
+        f"Cannot read {pattern}. Give a folder, or files of one kind: CSV, TSV, JSON Lines, xlsx, Parquet or .npz."
+    )
 
 
-def _read_list(entries: Sequence[object]) -> Items:
+def _read_objects(
+    x: Any, layout: Layout, classes: Sequence[str] | None, labeled: bool, y: np.ndarray | None = None
+) -> Items:
+    if isinstance(x, np.ndarray) and (x.ndim != 1 or x.dtype.kind not in "UO"):
+        return from_arrays(x, y)
+    if hasattr(x, "columns") and hasattr(x, "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        from fewlabel.data.tables.columns import table_items
+        from fewlabel.data.tables.formats import tidied
+
+        items = table_items(tidied(pa.table(x), "the table"), "the table", Path(), layout, classes, labeled)
+    elif isinstance(x, Collection) and all(isinstance(entry, str | os.PathLike | Image.Image) for entry in x):
+        items = _read_list(list(x), layout)
+    else:
+        raise InputError(
+            f"Cannot read data from this {type(x).__name__}. Give a path, an array, a data frame, "
+            "or a list of texts, paths or images."
+        )
+    if y is not None and items.skipped:
+        raise InputError(f"The row {next(iter(items.skipped))} has no input. Leave it out of both x and y.")
+    return items if y is None else replace(items, labels=array_labels(y, len(items)))
+
+
+def _read_list(entries: Sequence[Any], layout: Layout) -> Items:
+    """A string is a text, unless the model takes files or all of the strings are named like files."""
+    names = [str(entry) for entry in entries if not isinstance(entry, Image.Image)]
+    of_files = len(names) == len(entries) and all(map(kind_of, names))
+    strings_are_texts = layout.kind == "texts" or not (layout.kind or of_files or len(names) < len(entries))
     ids: list[str] = []
-    content: list[ImageSource] = []
+    content: list[Source] = []
     for position, entry in enumerate(entries):
         if isinstance(entry, Image.Image):
-            ids.append(str(position))
             content.append(np.asarray(upright_rgb(entry)))
         else:
-            ids.append(Path(str(entry)).as_posix())
-            content.append(Path(str(entry)).expanduser())
-    return Items(ids, [None] * len(ids), content)
+            content.append(tidy(entry) if strings_are_texts and isinstance(entry, str) else Path(entry).expanduser())
+        ids.append(Path(entry).as_posix() if isinstance(content[-1], Path) else str(position))
+    has_texts = any(isinstance(source, str) for source in content)
+    kind = "images" if len(names) < len(entries) else "texts" if has_texts else commonest_kind(names) or layout.kind
+    return Items(ids, [None] * len(ids), content, Layout(kind or "images"))

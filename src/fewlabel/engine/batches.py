@@ -24,6 +24,10 @@ class TrainingSet:
     pool: Tensor
     num_classes: int
 
+    def some_of_each_class(self, count: int) -> Tensor:
+        """The positions in `labeled` of each class's first items."""
+        return torch.cat([(self.labels == label).nonzero()[:count, 0] for label in range(self.num_classes)])
+
 
 def shuffled(size: int, count: int, rng: np.random.Generator, device: torch.device) -> Iterator[Tensor]:
     """Blocks of `count` positions from a chain of random permutations of `size`."""

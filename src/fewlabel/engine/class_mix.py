@@ -29,15 +29,13 @@ class MixEstimator:
     def __call__(self, learner: Learner, data: TrainingSet, rng: np.random.Generator) -> Tensor:
         task = learner.method.task
         size = min(MAX_SAMPLE, task.steps * task.unlabeled_batch // 20 + 1)  # A short run must not linger here.
-        labels = data.labels.cpu()
-        per_class = max(size // data.num_classes // 2, 4)
-        rows = torch.cat([(labels == label).nonzero()[:per_class, 0] for label in range(data.num_classes)])
+        rows = data.some_of_each_class(max(size // data.num_classes // 2, 4))
         sample = data.pool[torch.from_numpy(rng.permutation(len(data.pool))[:size])]
         labeled, pool = (
             apply(learner.average.body, data.views, "plain", indices, learner.hardware).cpu()
             for indices in (data.labeled[rows], sample)
         )
-        return estimate_class_mix(labeled, labels[rows], pool, self.labeling_noise)
+        return estimate_class_mix(labeled, data.labels[rows].cpu(), pool, self.labeling_noise)
 
 
 def estimate_class_mix(labeled: Tensor, labels: Tensor, pool: Tensor, labeling_noise: float) -> Tensor:

@@ -41,7 +41,7 @@ class PixelScale(nn.Module):
 
 
 class FeatureScale(nn.Module):
-    """From features in any units to unit vectors.
+    """From features in any units to unit vectors. A missing value becomes its column's median.
 
     One constant coordinate is added first. It is lost among many features, but with few it keeps apart
     items that lie in the same direction from the center.
@@ -49,22 +49,30 @@ class FeatureScale(nn.Module):
 
     center: Tensor
     spread: Tensor
+    filler: Tensor
     LIFT = 0.5
     OUTLIER = 3
+    INDICATOR = 3
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.register_buffer("center", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
+        self.register_buffer("filler", torch.zeros(width))
 
     def fit(self, features: Tensor, labels: Tensor) -> Self:
         """Measure the columns on all items, and center between the classes. `labels` is -1 for the pool."""
         sample = features[:: max(len(features) // 4096, 1)]
+        self.filler.copy_(sample[:: len(sample) // 512 + 1].nanmedian(0).values.nan_to_num())
+        if features.sum().isnan():
+            features, sample = self._filled(features), self._filled(sample)
         trimmed = len(sample) // 100
         ordered = sample.sort(0).values
         low, high = ordered[trimmed], ordered[-1 - trimmed]
         # A column that seldom varies is measured by its whole range, and a constant one is left out.
         spread = torch.where(high > low, high - low, features.amax(0) - features.amin(0))
+        # A column of only 0 and 1 varies far more within its range than a measurement does.
+        spread = torch.where(((sample == 0) | (sample == 1)).all(0), self.INDICATOR * spread, spread)
         self.spread.copy_(torch.where(spread > 0, spread, torch.inf))
 
         known = labels >= 0
@@ -77,7 +85,10 @@ class FeatureScale(nn.Module):
         self.center.copy_(between_classes(points, torch.cat([labels, guesses])))
         return self
 
+    def _filled(self, features: Tensor) -> Tensor:
+        return torch.where(features.isnan(), self.filler, features)
+
     def forward(self, features: Tensor) -> Tensor:
-        scaled = (features - self.center).div_(self.spread).clamp_(-self.OUTLIER, self.OUTLIER)
+        scaled = self._filled(features).sub_(self.center).div_(self.spread).clamp_(-self.OUTLIER, self.OUTLIER)
         lifted = F.pad(scaled, (0, 1), value=self.LIFT)
-        return lifted.div_(lifted.norm(dim=1, keepdim=True))
+        return F.normalize(lifted, dim=1, out=None if lifted.requires_grad else lifted)

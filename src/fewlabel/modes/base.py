@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from fewlabel.config import Training
 from fewlabel.data.items import Items
+from fewlabel.device import Hardware
 from fewlabel.engine.batches import TrainingSet
 from fewlabel.engine.class_mix import MixEstimator
 from fewlabel.network import Builder, Network, as_network
@@ -41,7 +42,7 @@ class Mode(ABC):
 
     @classmethod
     @abstractmethod
-    def restore(cls, saved: Mapping[str, Any], folder: Path, device: str) -> Self:
+    def restore(cls, saved: Mapping[str, Any], folder: Path, hardware: Hardware) -> Self:
         """Rebuild from what `save` returned and wrote. The caller loads the weights."""
 
     @abstractmethod

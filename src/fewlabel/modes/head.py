@@ -2,38 +2,33 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 
-from fewlabel.config import BatchSize, Momentum, Precision, Training
+from fewlabel.config import BatchSize, Momentum, Precision
 from fewlabel.data.items import Items
 from fewlabel.device import Hardware
 from fewlabel.engine.batches import TrainingSet
 from fewlabel.engine.class_mix import MixEstimator
 from fewlabel.errors import InputError
-from fewlabel.models.encoders import DEFAULT_ENCODER, Encoder
+from fewlabel.kinds import Adapter
 from fewlabel.models.head import CosineHead
 from fewlabel.models.scaling import FeatureScale
 from fewlabel.modes.base import Mode
-from fewlabel.modes.embedding import Embedder
+from fewlabel.modes.pretrained import PretrainedSettings, find_adapter, restore_adapter, save_adapter
 from fewlabel.network import Network
 from fewlabel.progress import Reporter
 from fewlabel.views.vectors import VectorViews
 
 
-class HeadSettings(Training):
+class HeadSettings(PretrainedSettings):
     unlabeled_batch: BatchSize = 256
-    optimizer: Literal["sgd", "adamw"] = "adamw"
     learning_rate: PositiveFloat = 0.01
-    weight_decay: NonNegativeFloat = 0.0
     precision: Precision = "float32"
-    encoder: str | None = None
-    encoder_precision: Precision = "auto"
-    image_size: Annotated[int, Field(ge=8, le=2048)] | None = None
     neighbor_hops: NonNegativeInt = 3
     feature_dropout: Momentum = 0.3
 
@@ -65,14 +60,8 @@ class Head(Mode):
 
     scale: FeatureScale
 
-    def __init__(self, settings: HeadSettings, width: int, columns: list[str] | None, encoder: Encoder | None) -> None:
-        self.settings, self.columns, self.scale = settings, columns, FeatureScale(width)
-        self.embedder = None
-        if encoder:
-            hardware = Hardware.choose(settings.device, settings.encoder_precision)
-            settings.encoder_precision = hardware.precision
-            settings.image_size = settings.image_size or encoder.default_side
-            self.embedder = Embedder(encoder, settings.image_size, hardware)
+    def __init__(self, settings: HeadSettings, width: int, adapter: Adapter | None) -> None:
+        self.settings, self.adapter, self.scale = settings, adapter, FeatureScale(width)
 
     @property
     def width(self) -> int:
@@ -80,40 +69,32 @@ class Head(Mode):
 
     @classmethod
     def start(cls, items: Items, settings: HeadSettings) -> Self:
-        if isinstance(items.content, np.ndarray):
-            if settings.encoder:
-                raise InputError("The data is numeric features, which need no encoder. Leave out --encoder.")
-            return cls(settings, items.content.shape[1], items.columns, None)
-        settings.encoder = settings.encoder or DEFAULT_ENCODER
-        return cls(settings, 0, None, Encoder.find(settings.encoder))
+        if not isinstance(items.content, np.ndarray):
+            return cls(settings, 0, find_adapter(items.kind, settings))
+        if settings.encoder:
+            raise InputError("The data is features, which need no encoder. Leave out --encoder.")
+        return cls(settings, items.content.shape[1], None)
 
     @classmethod
-    def restore(cls, saved: Mapping[str, Any], folder: Path, device: str) -> Self:
-        settings = HeadSettings(device=device, encoder=saved["encoder"], image_size=saved["image_size"])
-        if saved["encoder_precision"] == "float32":
-            settings.encoder_precision = "float32"
-        encoder = Encoder.at(folder / "encoder") if saved["encoder"] else None
-        return cls(settings, saved["width"], saved["columns"], encoder)
+    def restore(cls, saved: Mapping[str, Any], folder: Path, hardware: Hardware) -> Self:
+        settings = HeadSettings(device=str(hardware.device))
+        return cls(settings, saved["width"], restore_adapter(saved, settings, folder) if "encoder" in saved else None)
 
     def save(self, folder: Path) -> dict[str, Any]:
-        if self.embedder:
-            self.embedder.encoder.copy_to(folder / "encoder")
-        settings = self.settings.model_dump(include={"encoder", "image_size", "encoder_precision"})
-        return settings | {"width": self.width, "columns": self.columns}
+        return {"width": self.width} | (save_adapter(self.adapter, self.settings, folder) if self.adapter else {})
 
     def read(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
-        if self.embedder:
-            return self.embedder(items, reporter)
-        features = np.require(items.features(self.columns, self.width), requirements="W")
-        return items, torch.from_numpy(features)
+        if self.adapter:
+            return self.adapter.vectors(items, reporter)
+        return items, torch.from_numpy(np.require(items.features(self.width), requirements="W"))
 
     def training_views(self, inputs: Tensor, labels: Tensor, rng: np.random.Generator) -> VectorViews:
         settings = self.settings
         self.scale = FeatureScale(inputs.shape[1]).fit(inputs, labels).to(settings.device)
-        for key, value in _sized_defaults(labels, self.width).items():
+        if settings.model:
             # A user's own network starts at random, not at the class means, and needs the full rate.
-            if key not in settings.model_fields_set and not (key == "learning_rate" and settings.model):
-                setattr(settings, key, value)
+            settings.prefer({"learning_rate": settings.learning_rate})
+        settings.prefer(_sized_defaults(labels, self.width))
         vectors = self.scale(inputs.to(settings.device))
         return VectorViews(vectors, rng, hops=settings.neighbor_hops, dropout=settings.feature_dropout)
 

@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
-from fewlabel.config import BatchSize, PerChannel, Training
-from fewlabel.data.images import decode_many, typical_side
+from fewlabel.config import BatchSize, ImageAugmentation, PerChannel, Training
+from fewlabel.data.images import typical_side
 from fewlabel.data.items import Items
+from fewlabel.device import Hardware
 from fewlabel.engine.batches import TrainingSet
 from fewlabel.engine.class_mix import MixEstimator
 from fewlabel.errors import InputError
+from fewlabel.kinds.images import read_pixels
 from fewlabel.models.scaling import PixelScale
 from fewlabel.models.small_cnn import small_cnn
 from fewlabel.models.wide_resnet import wide_resnet
@@ -34,15 +35,12 @@ SMALLEST_SIDE, LARGEST_KEPT_SIDE, PHOTO_SIDE = 8, 96, 64
 ACCELERATOR_DEFAULTS = {"model": "wrn-28-2", "labeled_batch": 64, "unlabeled_batch": 448, "weight_decay": 5e-4}
 
 
-class ScratchSettings(Training):
+class ScratchSettings(Training, ImageAugmentation):
     labeled_batch: Annotated[BatchSize, Field(ge=2)] = 16
     unlabeled_batch: Annotated[BatchSize, Field(ge=2)] = 96
     weight_decay: NonNegativeFloat = 4e-3
     model: str = "small-cnn"
     image_size: Annotated[int, Field(ge=SMALLEST_SIDE, le=512)] | None = None
-    shift: Annotated[float, Field(ge=0, le=0.5)] = 0.04
-    flip: bool = True
-    strong_operations: NonNegativeInt = 3
     pixel_mean: PerChannel | None = None
     pixel_std: PerChannel | None = None
 
@@ -66,19 +64,18 @@ class Scratch(Mode):
 
     @classmethod
     def start(cls, items: Items, settings: ScratchSettings) -> Self:
-        if isinstance(items.content, np.ndarray):
-            raise InputError("--train scratch needs images, but the data is numeric features. Use --train head.")
+        if items.kind != "images":
+            raise InputError(f"--train scratch needs images, but the data is {items.kind}. Use --train head.")
         if settings.device != "cpu":
-            for key in ACCELERATOR_DEFAULTS.keys() - settings.model_fields_set:
-                setattr(settings, key, ACCELERATOR_DEFAULTS[key])
+            settings.prefer(ACCELERATOR_DEFAULTS)
         if settings.image_size is None:
-            own = typical_side(items.content)
+            own = typical_side(list(items.content))
             settings.image_size = max(own, SMALLEST_SIDE) if own <= LARGEST_KEPT_SIDE else PHOTO_SIDE
         return cls(settings, settings.model, settings.image_size, channels=3)
 
     @classmethod
-    def restore(cls, saved: Mapping[str, Any], folder: Path, device: str) -> Self:
-        return cls(ScratchSettings(device=device), saved["model"], saved["image_size"], saved["channels"])
+    def restore(cls, saved: Mapping[str, Any], folder: Path, hardware: Hardware) -> Self:
+        return cls(ScratchSettings(device=str(hardware.device)), saved["model"], saved["image_size"], saved["channels"])
 
     @property
     def input_size(self) -> int:
@@ -88,15 +85,7 @@ class Scratch(Mode):
         return {"model": self.model, "image_size": self.side, "channels": self.input_size}
 
     def read(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
-        pixels = np.empty((len(items), self.side, self.side, 3), dtype=np.uint8)
-        failures: dict[int, str] = {}
-        filled = 0
-        with reporter.job(f"Reading {len(items):,} images") as report:
-            for rows, block in decode_many(items.images(), range(len(items)), self.side, failures, 128):
-                pixels[filled : filled + len(rows)] = block
-                filled += len(rows)
-                report((rows[-1] + 1) / len(items))
-        return items.skip(failures), torch.from_numpy(pixels[:filled])
+        return read_pixels(items, self.side, reporter)
 
     def training_views(self, inputs: Tensor, labels: Tensor, rng: np.random.Generator) -> ImageViews:
         settings = self.settings
@@ -109,7 +98,7 @@ class Scratch(Mode):
                 inputs = inputs[..., :1].contiguous()
             self.scale = PixelScale(inputs.shape[-1]).fit(inputs)
         self.scale.to(settings.device)
-        augmentation = settings.model_dump(include={"shift", "flip", "strong_operations"})
+        augmentation = settings.model_dump(include={*ImageAugmentation.model_fields})
         return ImageViews(inputs.to(settings.device), self.scale, rng, **augmentation)
 
     def standard_network(self, num_classes: int, data: TrainingSet | None) -> Network:

@@ -1,0 +1,108 @@
+"""From labels as people write them to class names."""
+
+import ast
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from fewlabel.data.items import Items, LabelProblem
+from fewlabel.errors import InputError
+
+NO_LABEL = "-1"
+SEVERAL = "several labels on one item"
+
+
+def class_names(values: Iterable[object]) -> list[str | None]:
+    """Labels as text, so that 3, 3.0 and "3" are one class. Blanks and NaN are no label."""
+    names: dict[str, str | None] = {}
+
+    def name(text: str) -> str | None:
+        return names[text] if text in names else names.setdefault(text, _class_name(text))
+
+    return [
+        None
+        if value is None or value != value
+        else name(value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value))
+        for value in values
+    ]
+
+
+def _class_name(text: str) -> str | None:
+    if (listed := _listed(text)) is not None and len(listed) < 2:
+        text = "".join(listed)
+    # macOS stores accents apart from their letters; the class is the same on every system.
+    text = " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "").split())
+    return re.sub(r"^([+-]?\d+)[.,]0$", r"\1", text.replace("\u2212", "-")) or None
+
+
+def _listed(text: str) -> list[str] | None:
+    """The entries of a label such as `["cat", "dog"]`, `['cat' 'dog']` or Label Studio's `{"choices": [...]}`."""
+    if not (found := re.fullmatch(r'(?:\{\s*"choices"\s*:\s*)?(\[.{0,9999}\])\}?', text.strip(), re.DOTALL)):
+        return None
+    try:
+        return list(dict.fromkeys(map(str, ast.literal_eval(re.sub(r"'\s+'", "', '", found[1])))))
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return None
+
+
+def class_key(name: str) -> str:
+    """The same for all spellings of a class. A lone letter keeps its case, as `a` and `A` may both be classes."""
+    return name if len(name) == 1 else re.sub(r"^\+(?=\d+$)", "", name.casefold())
+
+
+def several_labels(labels: Iterable[str | None], known: Iterable[str]) -> set[str]:
+    """Those of `labels` that are a list, or that join a class to something else, as `cat;dog` does."""
+    names, classes = set(filter(None, labels)), set(map(class_key, known))
+    keys = classes | set(map(class_key, names))
+
+    def joins(name: str, signs: str, enough: int | None) -> bool:
+        parts = [class_key(part.strip()) for part in re.split(signs, name)]
+        return len(parts) > 1 and sum(part in keys for part in parts) >= (enough or len(parts))
+
+    return {
+        name
+        for name in names
+        if _listed(name) or (class_key(name) not in classes and (joins(name, "[,;|]", 1) or joins(name, "[/+&]", None)))
+    }
+
+
+def resolve_minus_one(labels: list[str | None], known: Sequence[str] | None, *, partial: bool) -> list[str | None]:
+    """Decide whether a table's -1 is a class or no label. A `partial` table need not list every item."""
+    counts = Counter(labels)
+    blanks, marks = counts.pop(None, 0), counts.pop(NO_LABEL, 0)
+    if not marks:
+        return labels
+    if known is not None:
+        is_class = NO_LABEL in known
+    elif {class_key(name) for name in counts if name} == {"1"}:
+        is_class = True
+    elif marks >= counts.total() + blanks:
+        is_class = False
+    elif not (is_class := bool(blanks) or partial):
+        raise InputError(
+            f"-1 is the label of {marks:,} of {len(labels):,} rows, and may be a class or mean no label. "
+            "Empty those cells if they have no label, or give the class another name."
+        )
+    return labels if is_class else [None if label == NO_LABEL else label for label in labels]
+
+
+def settle(items: Items, known: Sequence[str] = ()) -> Items:
+    """Give each class one spelling, the `known` one if there is one, and refuse rows with several labels."""
+    counts = Counter(filter(None, items.labels))
+    refused = several_labels(counts, known)
+    by_use = sorted(counts.keys() - refused, key=lambda name: (counts[name], name))
+    spelling = {class_key(name): name for name in (*by_use, *known)}
+    renamed: dict[str | None, str] = {name: spelling[class_key(name)] for name in by_use}
+    problems = [
+        LabelProblem(name, label, SEVERAL)
+        for name, label in (zip(items.ids, items.labels, strict=True) if refused else ())
+        if label in refused
+    ]
+    merged = [f"{name!r} as {new!r}" for name, new in renamed.items() if name != new]
+    return replace(
+        items.noting(*[f"Read the class {', '.join(merged[:5])}{', ...' * (len(merged) > 5)}."] * bool(merged)),
+        labels=list(map(renamed.get, items.labels)),
+        label_problems=(*items.label_problems, *problems),
+    )

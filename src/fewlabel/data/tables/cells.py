@@ -1,0 +1,99 @@
+"""What the cells of one column hold."""
+
+import re
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--", ".", "\u2013", "\u2014"])
+SAMPLE = 2000
+_WHOLE = r"(\d+|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}})"
+_GROUPED = r"^[+-]?((" + _WHOLE + r"({mark}\d*)?|{mark}\d+)(e[+-]?\d+)?|inf|infinity)$"
+NUMBER = {".": _GROUPED.format(group=",", mark=r"\."), ",": _GROUPED.format(group=r"\.", mark=",")}
+"""The pattern of a number for each decimal mark."""
+DATE = r"^\d{4}-\d\d-\d\d([ t]\d\d:\d\d(:\d\d)?)?"
+Column: TypeAlias = pa.ChunkedArray
+
+
+def is_number(kind: pa.DataType) -> bool:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
+    return any(test(kind) for test in tests)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+
+
+def is_vector(kind: pa.DataType) -> bool:
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    return is_list and is_number(kind.value_type)
+
+
+def is_embedded_file(kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind):
+        return kind.get_field_index("bytes") >= 0
+    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+
+
+def sample(column: Column) -> Column:
+    return column if len(column) <= SAMPLE else column.take(np.arange(0, len(column), len(column) // SAMPLE))
+
+
+def present(column: Column) -> Column:
+    """In lower case and trimmed, with null for the usual ways of writing that a value is missing."""
+    cells = pc.utf8_lower(pc.utf8_trim_whitespace(column.cast(pa.string())))
+    return pc.if_else(pc.is_in(cells, MISSING), None, cells)
+
+
+def _bare(cells: Column) -> Column:
+    """Without the signs that a spreadsheet's formats put around a number."""
+    cells = pc.replace_substring_regex(cells, r"[\s\x{a0}\x{202f}\x{2009}'\x{2019}$€£¥%]", "")
+    return pc.replace_substring_regex(pc.replace_substring(cells, "\u2212", "-"), r"^\((.+)\)$|^(.+)-$", r"-\1\2")
+
+
+def decimal_mark(columns: Iterable[Column], default: str) -> str:
+    """The mark under which more of these cells are numbers."""
+    cells = _bare(present(pa.chunked_array([chunk for column in columns for chunk in column.chunks], pa.string())))
+    counts = {mark: pc.sum(pc.match_substring_regex(cells, pattern)).as_py() or 0 for mark, pattern in NUMBER.items()}
+    return max(counts, key=lambda mark: (counts[mark], mark == default))
+
+
+def numbers(column: Column, mark: str) -> tuple[np.ndarray, np.ndarray]:
+    """The values with NaN where there is none, and the rows that hold something else. A date is a number of days."""
+    nothing = np.empty(0, dtype=np.int64)
+    if is_number(column.type):
+        return column.cast(pa.float64(), safe=False).to_numpy(), nothing
+    if mark == ".":
+        try:
+            return column.cast(pa.float64()).to_numpy(), nothing
+        except pa.ArrowException:
+            pass  # Not every cell is a plain number.
+    cells = present(column)
+    bare = _bare(cells)
+    mark = decimal_mark([sample(cells)], mark)
+    valid = pc.if_else(pc.match_substring_regex(bare, NUMBER[mark]), bare, None)
+    plain = pc.replace_substring(pc.replace_substring(valid, "," if mark == "." else ".", ""), ",", ".")
+    values = plain.cast(pa.float64()).to_numpy().copy()
+    for row in np.flatnonzero(pc.match_substring_regex(cells, DATE).fill_null(False).to_numpy()):
+        values[row] = _days(cells[row].as_py())
+    return values, np.flatnonzero(np.isnan(values) & cells.is_valid().to_numpy())
+
+
+def _days(cell: str) -> float:
+    try:
+        return np.datetime64(re.findall(f"({DATE})", cell)[0][0].upper(), "s").astype(float) / 86400
+    except ValueError:
+        return np.nan
+
+
+def holds_numbers(column: Column, mark: str) -> bool:
+    """Whether most cells are numbers. Codes with leading zeros, such as 007, are not."""
+    if not is_text(column.type):
+        return is_number(column.type) or pa.types.is_temporal(column.type)
+    column = sample(column)
+    values, odd = numbers(column, mark)
+    is_code = pc.any(pc.match_substring_regex(column, r"^\s*0\d+\s*$")).as_py()
+    return not is_code and int(np.count_nonzero(~np.isnan(values))) > 4 * len(odd)

@@ -1,0 +1,88 @@
+"""From a table's files to its cells."""
+
+import csv
+import json
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from zipfile import BadZipFile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fewlabel.data.classes import NO_LABEL, class_names
+from fewlabel.data.files import refuse_swelling
+from fewlabel.data.items import Layout
+from fewlabel.data.tables import names
+from fewlabel.data.tables.records import read_cvat, read_json
+from fewlabel.data.tables.sheets import read_delimited, read_workbook
+from fewlabel.errors import InputError, first_line
+
+DAMAGE = (OSError, ValueError, SyntaxError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
+
+
+def read_table(paths: Sequence[Path], layout: Layout) -> pa.Table:
+    """The shards as one table, under the first one's names for its columns."""
+    shards = [tidied(_read_file(path, layout), str(path)) for path in paths]
+    spelling = {names.plain(name): name for shard in reversed(shards) for name in shard.column_names}
+    renamed = [shard.rename_columns([spelling[names.plain(name)] for name in shard.column_names]) for shard in shards]
+    try:
+        table = pa.concat_tables(renamed, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise InputError(
+            f"The shards beside {paths[0]} do not fit together: {first_line(error)}. Save them alike."
+        ) from None
+    return table.replace_schema_metadata(shards[0].schema.metadata)
+
+
+def tidied(table: pa.Table, source: str) -> pa.Table:
+    """Without columns that have no name, and with dictionaries as their values."""
+    table = table.select([index for index, name in enumerate(table.column_names) if not names.is_row_number(name)])
+    for name, count in Counter(map(names.plain, table.column_names)).most_common(1):
+        if count > 1:
+            raise InputError(f"{source} has {count} columns named {name!r}. Give each its own name in a header row.")
+    columns = [
+        column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+        for column in table.columns
+    ]
+    return pa.table(columns, names=[name.strip() for name in table.column_names], metadata=table.schema.metadata)
+
+
+def _read_file(path: Path, layout: Layout) -> pa.Table:
+    given = filter(None, [layout.id_column, layout.label_column, *layout.inputs])
+    expected = names.USUAL | set(map(names.plain, given))
+    try:
+        match path.suffix.lower():
+            case ".parquet":
+                return _read_parquet(path)
+            case ".xlsx" | ".xlsm":
+                return read_workbook(path, expected, layout.sheet)
+            case ".jsonl" | ".ndjson" | ".json":
+                return read_json(path)
+            case ".xml":
+                return read_cvat(path)
+        return read_delimited(path, expected)
+    except InputError:
+        raise
+    except (*DAMAGE, EOFError, csv.Error, zlib.error, BadZipFile, pa.ArrowException) as error:
+        cause = "it is not text in an encoding that we read" if isinstance(error, UnicodeError) else first_line(error)
+        raise InputError(f"Cannot read {path}: {cause}. Mend it, or save it again.") from None
+
+
+def _read_parquet(path: Path) -> pa.Table:
+    """Numbers that the Hub's metadata gives class names for become those names."""
+    with pq.ParquetFile(path) as file:
+        groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+        chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+        refuse_swelling(path, sum(max(chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks))
+        table = file.read()
+    features = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    for index, field in enumerate(table.schema):
+        feature = features.get(field.name)
+        if isinstance(feature, dict) and feature.get("names") and pa.types.is_primitive(field.type):
+            by_number = {str(number): name for number, name in enumerate(class_names(feature["names"]))}
+            values = class_names(table[index].to_pylist())
+            named = [None if value in (None, NO_LABEL) else by_number.get(str(value), value) for value in values]
+            table = table.set_column(index, field.name, pa.array(named, pa.string()))
+    return table

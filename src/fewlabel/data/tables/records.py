@@ -1,0 +1,70 @@
+"""Tables that programs write as records: JSON, JSON Lines, Label Studio's tasks and CVAT's XML."""
+
+import json
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import parse
+
+import pyarrow as pa
+
+from fewlabel.data.files import to_text
+from fewlabel.data.tables.names import plain
+
+
+def read_json(path: Path) -> pa.Table:
+    """One object after another, or a list of them."""
+    text, decoder, records, position = to_text(path.read_bytes()), json.JSONDecoder(strict=False), [], 0
+    while (position := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
+        value, position = decoder.raw_decode(text, position)
+        records += value if isinstance(value, list) else [value]
+    if not all(isinstance(record, dict) for record in records):
+        raise ValueError("it is not a list of objects")
+    return from_records([_from_task(record) if isinstance(record.get("data"), dict) else record for record in records])
+
+
+def _from_task(task: dict[str, Any]) -> dict[str, Any]:
+    """A Label Studio task's data, with every class that its annotations choose. Predictions are not labels."""
+    choices = [
+        choice
+        for annotation in task.get("annotations") or []
+        if not annotation.get("was_cancelled")
+        for result in annotation.get("result") or []
+        for choice in result.get("value", {}).get("choices", [])
+    ]
+    data = {key: value for key, value in task["data"].items() if plain(key) != "label"}
+    return data | {"label": choices}
+
+
+def read_cvat(path: Path) -> pa.Table:
+    images = parse(path).getroot().iter("image")
+    return from_records(
+        [{"file_name": image.get("name"), "label": [tag.get("label") for tag in image.iter("tag")]} for image in images]
+    )
+
+
+def from_records(records: list[dict[str, Any]]) -> pa.Table:
+    """Keys that differ only in case or spacing are one column."""
+    columns: dict[str, list[Any]] = {}
+    by_name: dict[str, list[Any]] = {}
+    for row, record in enumerate(records):
+        for key, value in record.items():
+            if key not in columns:
+                columns[key] = by_name.setdefault(plain(key), [None] * len(records))
+            if value is not None:
+                columns[key][row] = value
+    names = {id(values): key for key, values in reversed(columns.items())}
+    return pa.table({names[id(values)]: _column(values) for values in by_name.values()})
+
+
+def _column(values: list[Any]) -> pa.Array:
+    """Numbers or vectors if they all are, and otherwise text."""
+    types = {type(value) for value in values} - {type(None)}
+    if types == {list} and {type(number) for value in values for number in value or ()} in (
+        {float},
+        {int, float},
+        {int},
+    ):
+        return pa.array(values)
+    if float in types and types <= {int, float}:
+        return pa.array([None if value is None else float(value) for value in values])
+    return pa.array([None if value is None else str(value).encode(errors="replace") for value in values], pa.string())

@@ -1,0 +1,86 @@
+"""Images."""
+
+import re
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fewlabel.config import ImageAugmentation
+from fewlabel.data import images
+from fewlabel.data.decoding import decode_many
+from fewlabel.data.items import Items
+from fewlabel.device import Hardware
+from fewlabel.kinds.base import Blocks, TunableAdapter, through_cache
+from fewlabel.models.encoders.folder import Encoder
+from fewlabel.models.encoders.images import default_side, image_network, pixel_scale
+from fewlabel.progress import Reporter
+from fewlabel.types import Layers
+from fewlabel.views.images import ImageViews
+
+SMALLEST_TUNING_SIDE = 84
+
+
+def _decoded(side: int, batch: int, items: Items, rows: list[int], failures: dict[int, str]) -> Blocks:
+    for block in decode_many(lambda row: images.decode(items.content[row], side), rows, failures, batch):
+        yield list(block), np.stack(list(block.values()))
+
+
+def read_pixels(items: Items, side: int, reporter: Reporter) -> tuple[Items, Tensor]:
+    """The readable images as uint8, shaped (N, side, side, 3). Those from files of their own are cached."""
+    if any(isinstance(source, Path) for source in items.require("images").content):
+        key = f"pixels-{side}px-v{Images.recipe}"
+        items, rows = through_cache(items, key, "u1", partial(_decoded, side, 128), "Reading", reporter)
+        return items, rows.view(-1, side, side, 3)
+    pixels, filled = np.empty((len(items), side, side, 3), dtype=np.uint8), 0
+    failures: dict[int, str] = {}
+    with reporter.job(f"Reading {len(items):,} images") as report:
+        for block_rows, block in _decoded(side, 128, items, list(range(len(items))), failures):
+            pixels[filled : filled + len(block)] = block
+            filled += len(block)
+            report((block_rows[-1] + 1) / len(items))
+    return items.skip(failures), torch.from_numpy(pixels[:filled])
+
+
+class Images(TunableAdapter):
+    kind = "images"
+    default_encoder = "timm/vit_small_patch14_dinov2.lvd142m"
+    side: int
+
+    def __init__(self, encoder: Encoder, hardware: Hardware, side: int | None) -> None:
+        super().__init__(encoder, hardware, side)
+        self.side = side or default_side(encoder)
+
+    def layers(self) -> tuple[nn.Module, nn.Module]:
+        return pixel_scale(self.encoder), image_network(self.encoder, self.side)
+
+    @cached_property
+    def _network(self) -> Layers:
+        return self.frozen(*self.layers())
+
+    def embed(self, items: Items, rows: list[int], failures: dict[int, str]) -> Blocks:
+        # On a CPU, few enough pixels that the activations stay in its cache.
+        batch = max(2**19 // self.side**2, 1) if self.hardware.device.type == "cpu" else 128
+        for block_rows, pixels in _decoded(self.side, batch, items, rows, failures):
+            yield block_rows, self._network(torch.from_numpy(pixels)).numpy()
+
+    def inputs(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
+        return read_pixels(items, self.side, reporter)
+
+    def blank(self) -> Tensor:
+        return torch.zeros(1, self.side, self.side, 3, dtype=torch.uint8)
+
+    def views(self, inputs: Tensor, scale: nn.Module, rng: np.random.Generator, settings: Any) -> ImageViews:
+        return ImageViews(inputs, scale, rng, **settings.model_dump(include={*ImageAugmentation.model_fields}))
+
+    def tuning_side(self, items: Items) -> int:
+        """On a CPU, small images are enlarged only a little, since a step's cost grows with the area."""
+        config = self.encoder.json("config.json")
+        if self.hardware.device.type != "cpu" or "architecture" not in config:
+            return self.side
+        patch = int(next(iter(re.findall(r"patch(\d+)", config["architecture"])), 4))
+        wanted = max(images.typical_side(list(items.content)), SMALLEST_TUNING_SIDE)
+        return min(-(-wanted // patch) * patch, self.side)

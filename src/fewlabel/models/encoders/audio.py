@@ -1,0 +1,76 @@
+"""Audio encoders from transformers: Whisper's, and those that take a waveform, such as wav2vec 2.0."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fewlabel.models.encoders.folder import Encoder
+
+PEAK = 0.5
+
+
+def sample_rate(encoder: Encoder) -> int:
+    return encoder.json("preprocessor_config.json").get("sampling_rate", 16000)
+
+
+class _Whisper(nn.Module):
+    """Whisper's encoder on the recording's own length. Its usual padding to 30 s would be nearly all of the work."""
+
+    filters: Tensor
+    FFT, HOP = 400, 160
+
+    def __init__(self, encoder: Any, rate: int) -> None:
+        from transformers.audio_utils import mel_filter_bank
+
+        super().__init__()
+        self.encoder = encoder
+        filters = mel_filter_bank(self.FFT // 2 + 1, encoder.num_mel_bins, 0, rate / 2, rate, "slaney", "slaney")
+        self.register_buffer("filters", torch.from_numpy(filters.T).float())
+
+    def forward(self, wave: Tensor) -> Tensor:
+        with torch.autocast(wave.device.type, enabled=False):
+            window = torch.hann_window(self.FFT, device=wave.device)
+            power = torch.stft(wave, self.FFT, self.HOP, window=window, return_complex=True)[..., :-1].abs().square()
+            levels = (self.filters @ power).clamp(min=1e-10).log10()
+            levels = (levels.maximum(levels.max() - 8) + 4) / 4
+        encoder = self.encoder
+        hidden = F.gelu(encoder.conv2(F.gelu(encoder.conv1(levels)))).mT
+        hidden = hidden + encoder.embed_positions.weight[: hidden.shape[1]]
+        for layer in encoder.layers:
+            hidden = layer(hidden, None)
+        return encoder.layer_norm(hidden)
+
+
+class _Waveform(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, wave: Tensor) -> Tensor:
+        # The last layers of a model that was tuned to transcribe keep little but the letters.
+        layers = self.model(F.layer_norm(wave, wave.shape[1:], eps=1e-7), output_hidden_states=True)["hidden_states"]
+        return torch.stack(layers[1:]).mean(0)
+
+
+class _Recording(nn.Module):
+    """From one waveform, shaped (1, samples) and of any loudness, to the mean of its frames' vectors."""
+
+    def __init__(self, frames: nn.Module) -> None:
+        super().__init__()
+        self.frames = frames
+
+    def forward(self, wave: Tensor) -> Tensor:
+        return self.frames(wave * (PEAK / wave.abs().max().clamp(min=1e-6))).float().mean(1)
+
+
+def audio_network(encoder: Encoder) -> nn.Module:
+    with encoder.loading("audio", "Choose a Whisper, wav2vec 2.0, HuBERT or WavLM model."):
+        model, rate = encoder.transformers_model()[0], sample_rate(encoder)
+        network = _Recording(
+            _Whisper(model.encoder, rate) if model.config.model_type == "whisper" else _Waveform(model)
+        )
+        with torch.no_grad():
+            network.eval()(torch.zeros(1, rate // 10))
+    return network
