@@ -104,7 +104,9 @@ def test_quotes_in_an_unquoted_tsv_are_characters():
         ("text,label\nfine,a\nwell, well,b\n", "Line 3 .* more cells"),
         ('text,label\nfine,a\n"open,b\nmore,c\n', "line 3 has a quote"),
         ("x,X,label\n1,2,a\n", "2 columns named 'x'"),
-        ("size,label\n" + "1,a\n" * 5 + "12 kg,b\n", "id 5 has '12 kg'"),
+        ("size,label\n1,a\n2,a\n3,a\n4,a\n12 kg,b\n", "id '4' has '12 kg'"),
+        ("day,label\n01/02/2024,a\n03/04/2024,b\n", "day or its month first"),
+        ("id,label\na1,x\na2,y\n", "no column of texts"),
         ("this is the first text\nand this is the second\n", "may be a text and not a header"),
         ("0.5,1.5\n2.5,3.5\n", "Put a header row"),
         ("x,label\n1,-1\n2,0\n3,1\n", "may be a class or mean no label"),
@@ -126,10 +128,17 @@ def test_numbers_in_either_convention(cents, group, comma):
 
 def test_mixed_columns_are_encoded_alike_in_later_files():
     items = table("size;zip;day;region;label\n1,5;01;1970-01-02;NA;a\nn/a;02;1970-01-03;eu;b\n1.200;01;1970-01-04;;\n")
-    # size, its gap, two codes, the day and three regions
-    assert np.nan_to_num(items.content).tolist()[1:] == [[0, 1, 0, 1, 2, 0, 1, 0], [1200, 0, 1, 0, 3, 1, 0, 0]]
+    # The day, three regions, the size, its gap and two codes.
+    assert np.nan_to_num(items.content).tolist()[1:] == [[2, 0, 1, 0, 0, 1, 0, 1], [3, 1, 0, 0, 1200, 0, 1, 0]]
     later = table("Region,day,zip,size,extra\nEU,1970-01-09,99,$2.5,x\n", layout=items.layout)
-    assert later.content.tolist() == [[2.5, 0, 0, 0, 8, 0, 1, 0]]
+    assert later.content.tolist() == [[8, 0, 1, 0, 2.5, 0, 0, 0]]
+
+
+def test_dates_keep_their_format_and_a_total_is_no_item():
+    items = table("day,rooms,n,label\n13/01/1970 6:00 PM,1,#DIV/0!,a\n02/01/1970,3+,5,b\nTotal,,5,\n")
+    assert (items.content[:, 0].tolist(), list(items.layout.categories)) == ([12.75, 1], ["rooms"])
+    for day in ("01/02/1970", "1 February 1970"):
+        assert table(f"day,rooms,n\n{day},1,1\n", layout=items.layout).content[0, 0] == 31
 
 
 def test_columns_that_name_rows_are_no_features():
@@ -154,6 +163,7 @@ def test_a_table_of_paths_starts_from_its_own_folder():
     [
         (["Cat", "cat", "cat ", "DOG"], ["cat", "cat", "cat", "DOG"]),
         (["a", "A"], ["a", "A"]),
+        (["cat", "cat.", "cat\0", "\uff43at"], ["cat"] * 4),
         (["1.0", "1", "007", "7", "1.10"], ["1", "1", "007", "7", "1.10"]),
         (["-1", "+1", "1", "-1", "-1", "-1"], ["-1", "1", "1", "-1", "-1", "-1"]),
         (["-1", "0", "1", ""], ["-1", "0", "1", None]),

@@ -11,6 +11,7 @@ from fewlabel.data.items import Items, LabelProblem
 from fewlabel.errors import InputError
 
 NO_LABEL = "-1"
+INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 SEVERAL = "several labels on one item"
 
 
@@ -33,7 +34,7 @@ def _class_name(text: str) -> str | None:
     if (listed := _listed(text)) is not None and len(listed) < 2:
         text = "".join(listed)
     # macOS stores accents apart from their letters; the class is the same on every system.
-    text = " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "").split())
+    text = " ".join(INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
     return re.sub(r"^([+-]?\d+)[.,]0$", r"\1", text.replace("\u2212", "-")) or None
 
 
@@ -49,7 +50,8 @@ def _listed(text: str) -> list[str] | None:
 
 def class_key(name: str) -> str:
     """The same for all spellings of a class. A lone letter keeps its case, as `a` and `A` may both be classes."""
-    return name if len(name) == 1 else re.sub(r"^\+(?=\d+$)", "", name.casefold())
+    name = re.sub(r"^\+(?=\d+$)|(?<=[^\W\d]{2})\.$", "", unicodedata.normalize("NFKC", name))
+    return name if len(name) == 1 else name.casefold()
 
 
 def several_labels(labels: Iterable[str | None], known: Iterable[str]) -> set[str]:

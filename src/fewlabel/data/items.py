@@ -34,6 +34,8 @@ class Layout:
     sheet: str | None = None
     categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each categorical input, the values that have a feature of their own."""
+    dates: Mapping[str, str] = field(default_factory=dict)
+    """The format of each input that holds dates."""
     gaps: Sequence[str] = ()
     """The numeric inputs that have a second feature to say that the value is missing."""
 

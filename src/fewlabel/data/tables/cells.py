@@ -1,6 +1,5 @@
 """What the cells of one column hold."""
 
-import re
 from collections.abc import Iterable
 from typing import TypeAlias
 
@@ -8,13 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--", ".", "\u2013", "\u2014"])
-SAMPLE = 2000
+MISSING = pa.array(
+    [
+        *("", "na", "n/a", "nan", "nat", "null", "none", "?", "-", "--", ".", "\u2013", "\u2014"),
+        *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
+    ]
+)
+SAMPLE, MAX_LEVELS = 2000, 10
 _WHOLE = r"(\d+|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}})"
 _GROUPED = r"^[+-]?((" + _WHOLE + r"({mark}\d*)?|{mark}\d+)(e[+-]?\d+)?|inf|infinity)$"
 NUMBER = {".": _GROUPED.format(group=",", mark=r"\."), ",": _GROUPED.format(group=r"\.", mark=",")}
 """The pattern of a number for each decimal mark."""
-DATE = r"^\d{4}-\d\d-\d\d([ t]\d\d:\d\d(:\d\d)?)?"
 Column: TypeAlias = pa.ChunkedArray
 
 
@@ -44,7 +47,7 @@ def sample(column: Column) -> Column:
 
 def present(column: Column) -> Column:
     """In lower case and trimmed, with null for the usual ways of writing that a value is missing."""
-    cells = pc.utf8_lower(pc.utf8_trim_whitespace(column.cast(pa.string())))
+    cells = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(column.cast(pa.string()), "NFKC")))
     return pc.if_else(pc.is_in(cells, MISSING), None, cells)
 
 
@@ -62,7 +65,7 @@ def decimal_mark(columns: Iterable[Column], default: str) -> str:
 
 
 def numbers(column: Column, mark: str) -> tuple[np.ndarray, np.ndarray]:
-    """The values with NaN where there is none, and the rows that hold something else. A date is a number of days."""
+    """The values with NaN where there is none, and the rows that hold something else."""
     nothing = np.empty(0, dtype=np.int64)
     if is_number(column.type):
         return column.cast(pa.float64(), safe=False).to_numpy(), nothing
@@ -76,24 +79,16 @@ def numbers(column: Column, mark: str) -> tuple[np.ndarray, np.ndarray]:
     mark = decimal_mark([sample(cells)], mark)
     valid = pc.if_else(pc.match_substring_regex(bare, NUMBER[mark]), bare, None)
     plain = pc.replace_substring(pc.replace_substring(valid, "," if mark == "." else ".", ""), ",", ".")
-    values = plain.cast(pa.float64()).to_numpy().copy()
-    for row in np.flatnonzero(pc.match_substring_regex(cells, DATE).fill_null(False).to_numpy()):
-        values[row] = _days(cells[row].as_py())
+    values = plain.cast(pa.float64()).to_numpy()
     return values, np.flatnonzero(np.isnan(values) & cells.is_valid().to_numpy())
 
 
-def _days(cell: str) -> float:
-    try:
-        return np.datetime64(re.findall(f"({DATE})", cell)[0][0].upper(), "s").astype(float) / 86400
-    except ValueError:
-        return np.nan
-
-
 def holds_numbers(column: Column, mark: str) -> bool:
-    """Whether most cells are numbers. Codes with leading zeros, such as 007, are not."""
+    """Whether nearly all cells are numbers. Codes such as 007 are not, nor are a few levels such as 1, 2 and 3+."""
     if not is_text(column.type):
-        return is_number(column.type) or pa.types.is_temporal(column.type)
+        return is_number(column.type)
     column = sample(column)
     values, odd = numbers(column, mark)
     is_code = pc.any(pc.match_substring_regex(column, r"^\s*0\d+\s*$")).as_py()
-    return not is_code and int(np.count_nonzero(~np.isnan(values))) > 4 * len(odd)
+    are_levels = len(odd) and pc.count_distinct(column).as_py() <= min(MAX_LEVELS, len(column) / 2)
+    return not (is_code or are_levels) and int(np.count_nonzero(~np.isnan(values))) > 3 * len(odd)

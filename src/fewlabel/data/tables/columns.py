@@ -73,7 +73,8 @@ def table_items(
     id_column = next(iter(names.among(free, [*filter(None, [layout.id_column]), *names.ID])), None)
     label = label_column([name for name in free if name != id_column], layout.label_column)
     candidates = [name for name in table.column_names if name not in (id_column, label)]
-    kind, inputs = _inputs(table, candidates or names.among(free, names.ID), layout, source)
+    files_as_ids = [id_column] if id_column and not candidates and _file_kind(table[id_column]) else []
+    kind, inputs = _inputs(table, candidates or files_as_ids, layout, source)
     unused = [name for name in candidates if name not in inputs]
     if not label and len(unused) == 1 and kind != "features" and _could_be_labels(table[unused[0]]):
         label = unused.pop()
@@ -87,7 +88,7 @@ def table_items(
         mark = features.table_mark(table)
         # A model that was trained on an array has no names for its features.
         found = layout if layout.kind and layout.inputs else features.learn_layout(table, found, mark)
-        items = feature_items(ids, labels, features.encode(table, inputs, found, ids, mark), found)
+        items = feature_items(ids, labels, features.encode(table, found, ids, mark), found)
     else:
         content = _content(table.select(inputs), kind, folder)
         empty = {row: "the row's input is empty" for row, value in enumerate(content) if not value}
@@ -150,6 +151,8 @@ def _is_prose(column: pa.ChunkedArray) -> bool:
     if not cells.is_text(column.type) or cells.holds_numbers(column, "."):
         return False
     values = _filled(column)
+    if 2 * sum(bool(re.search(r"\d{4}", value)) and len(value) < 20 for value in values) > len(values):
+        return False  # Dates, such as 5 March 2024.
     wordy = sum(bool(re.search(r"[^\W\d]\S* |[^\x00-\u0dff]", value)) for value in values)
     return 2 * wordy > len(values) and (2 * len(set(values)) > len(values) or _mean_length(column) >= PROSE_LENGTH)
 

@@ -1,7 +1,6 @@
 """Numeric and categorical columns as one matrix."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fewlabel.data.classes import class_key, class_names
 from fewlabel.data.items import Layout
-from fewlabel.data.tables import cells
+from fewlabel.data.tables import cells, names
+from fewlabel.data.tables.dates import date_format, days
 from fewlabel.errors import InputError
 
 MAX_CATEGORIES = 100
@@ -25,30 +26,30 @@ def table_mark(table: pa.Table) -> str:
 
 def identifies_rows(name: str, column: pa.ChunkedArray, mark: str) -> bool:
     """Whether it is a column such as names or `customer_id`, whose values say nothing about another row."""
-    if cells.is_vector(column.type):
-        return False
     if cells.holds_numbers(column, mark):
         is_id = re.search(r"(?i:(^|[\s_-])id|^index)$|[a-z]I[dD]$", name)
         return bool(is_id) and pc.count_distinct(column).as_py() == len(column)
     values = cells.present(column).drop_null()
-    return not len(values) or pc.count_distinct(values).as_py() > max(0.9 * len(values), 10)
+    distinct = pc.count_distinct(values).as_py() > max(0.9 * len(values), 10)
+    return not len(values) or (distinct and not date_format(name, column))
 
 
 def learn_layout(table: pa.Table, layout: Layout, mark: str) -> Layout:
-    """Decide which inputs are categorical, and which numeric ones have gaps."""
-    categories, gaps = {}, []
-    for name in layout.inputs:
-        if cells.holds_numbers(table[name], mark):
-            gaps += [name] * bool(np.isnan(cells.numbers(table[name], mark)[0]).any())
-        elif not cells.is_vector(table[name].type):
-            counts = Counter(_categories(table[name]))
+    """Decide which inputs are dates or categorical, and which others have gaps. Their order then does not matter."""
+    inputs, dates, categories, gaps = sorted(layout.inputs, key=names.plain), {}, {}, []
+    for name, column in zip(inputs, table.select(inputs).columns, strict=True):
+        if cells.holds_numbers(column, mark):
+            gaps += [name] * bool(np.isnan(cells.numbers(column, mark)[0]).any())
+        elif form := date_format(name, column):
+            dates[name] = form
+        elif not cells.is_vector(column.type):
+            counts = Counter(_categories(column))
             categories[name] = sorted(sorted(counts, key=lambda value: (-counts[value], value))[:MAX_CATEGORIES])
-    return replace(layout, kind="features", categories=categories, gaps=gaps)
+    return replace(layout, kind="features", inputs=inputs, dates=dates, categories=categories, gaps=gaps)
 
 
-def encode(table: pa.Table, columns: Sequence[str], layout: Layout, ids: Sequence[str], mark: str) -> np.ndarray:
-    """`columns` are the table's names for `layout.inputs`."""
-    blocks = []
+def encode(table: pa.Table, layout: Layout, ids: Sequence[str], mark: str) -> np.ndarray:
+    blocks, columns = [], names.among(table.column_names, layout.inputs)
     for name, column in zip(layout.inputs, table.select(columns).columns, strict=True):
         if name in layout.categories:
             number = {value: index for index, value in enumerate(layout.categories[name])}
@@ -57,11 +58,12 @@ def encode(table: pa.Table, columns: Sequence[str], layout: Layout, ids: Sequenc
         elif cells.is_vector(column.type):
             blocks.append(_vectors(column, name))
         else:
-            values, odd = cells.numbers(column, mark)
+            form = layout.dates.get(name)
+            values, odd = days(column, date_format(name, column, form) or form) if form else cells.numbers(column, mark)
             for row in odd[:1].tolist():
                 raise InputError(
-                    f"The column {name!r} holds numbers, but the row with id {ids[row]} has {column[row].as_py()!r}. "
-                    "Write a number there, or leave the cell empty."
+                    f"The column {name!r} holds {'dates' if form else 'numbers'}, but the row with id {ids[row]!r} "
+                    f"has {column[row].as_py()!r}. Write one there, or leave the cell empty."
                 )
             blocks += [values[:, None], *[np.isnan(values)[:, None]] * (name in layout.gaps)]
     with np.errstate(over="ignore"):
@@ -69,9 +71,9 @@ def encode(table: pa.Table, columns: Sequence[str], layout: Layout, ids: Sequenc
 
 
 def _categories(column: pa.ChunkedArray) -> list[str]:
-    """Whatever their case. Only an empty cell is missing, which is a category too: `NA` may be a region."""
-    values = ["" if value is None else str(value) for value in column.to_pylist()]
-    keys = {value: " ".join(unicodedata.normalize("NFC", value).casefold().split()) for value in set(values)}
+    """Spelled as classes are. Only an empty cell is missing, which is a category too: `NA` may be a region."""
+    values = class_names(column.to_pylist())
+    keys = {value: class_key(value or "").lower() for value in set(values)}
     return [keys[value] for value in values]
 
 

@@ -47,7 +47,7 @@ def _split(text: str, delimiter: str, quoting: Any, *, strict: bool) -> Rows:
     reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=strict, skipinitialspace=True)
     try:
         for row in reader:
-            if any(map(str.strip, row)):
+            if any(map(str.strip, row)) and not (len(row) == 1 and re.fullmatch(r"```\w*", row[0])):
                 yield line, row
             line = reader.line_num + 1
     except csv.Error:
@@ -74,6 +74,14 @@ def _header_position(rows: list[list[str]], expected: Collection[str]) -> int:
     return next((position for position, count in enumerate(filled) if count >= max(usual - 1, min(max(filled), 2))), 0)
 
 
+def _is_total(row: list[str]) -> bool:
+    """A spreadsheet's closing line: the word, and then only figures, with gaps where the other columns are."""
+    if plain(row[0][:20]).rstrip(":") not in ("total", "totals", "grand_total"):
+        return False
+    figures = [cell for cell in row[1:] if cell.strip()]
+    return 0 < len(figures) < len(row) - 1 and not any(map(str.isalpha, "".join(figures)))
+
+
 def _to_table(path: Path, rows: Rows, expected: Collection[str]) -> pa.Table:
     head = list(islice(rows, HEAD))
     if not head:
@@ -89,7 +97,7 @@ def _to_table(path: Path, rows: Rows, expected: Collection[str]) -> pa.Table:
                     f"Line {line:,} of {path} has more cells than the header's {width}. "
                     "Name every column, and put quotes around text that holds the separator."
                 )
-            if row != header:  # Files that were joined repeat it.
+            if row != header and not _is_total(row):  # Files that were joined repeat the header.
                 yield row if len(row) == width else (row + [""] * width)[:width]
 
     chunks: list[list[pa.Array]] = [[] for _ in header]
