@@ -148,6 +148,20 @@ def test_columns_that_name_rows_are_no_features():
     assert "Not used: 'PassengerId', 'Name'" in items.notes[0]
 
 
+def test_a_full_category_column_is_a_feature_if_the_labels_are_elsewhere():
+    content = "category,x,true_label,churn\na,1,y,y\nb,2,n,\na,3,n,\n"
+    with pytest.raises(InputError, match="may be 'category' or 'churn'"):
+        table(content)
+    assert table(content, layout=Layout(label_column="churn")).layout.inputs == ["category", "x"]
+    Path("labels.csv").write_text("id,gone\n1,n\n")
+    items = table("category,x\na,1\nb,2\n", layout=Layout(label_column="gone"), label_files="labels.csv")
+    assert (items.layout.inputs, items.labels) == (["category", "x"], [None, "n"])
+
+
+def test_a_later_text_that_ends_like_a_file_stays_a_text():
+    assert table("text\nsee notes.txt\n", layout=table(CLEAN, "t.txt").layout).content == ["see notes.txt"]
+
+
 def test_a_table_of_paths_starts_from_its_own_folder():
     Path("set").mkdir()
     items = table("photo,breed\nimages\\a.JPG,pug\nb.png,\n", "set/t.csv")

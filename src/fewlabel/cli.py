@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -218,9 +219,14 @@ def bench(
 
 def _start() -> terminal.Terminal:
     """Tune this process for the work ahead, and return what shows its progress."""
+    from PIL import Image
+
     from fewlabel.device import keep_freed_memory
 
     keep_freed_memory()
+    # Pillow warns at this size and refuses at twice it. Its own limit is below the photos of some phones.
+    Image.MAX_IMAGE_PIXELS = 125_000_000
+    warnings.simplefilter("ignore", Image.DecompressionBombWarning)
     return terminal.Terminal()
 
 

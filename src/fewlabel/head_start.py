@@ -25,6 +25,9 @@ TAUGHT_SHARE, TEACHING_TIME = 0.7, 0.3
 def start_from_head(tuner: Trainer, mode: Finetune, items: Items, end: float | None, reporter: Reporter) -> None:
     """Train a head on the cached embeddings, and make it the start of the mode's networks."""
     plan = tuner.plan
+    fits = mode.adapter.side == mode.adapter.own_side
+    if not fits and plan.method is Supervised:
+        return  # Learning the head's labels would be a use of the pool.
     options = {key: value for key, value in plan.given.items() if key in plan.method.Options.model_fields}
     head_plan = Plan.check(plan.method, Head.name, plan.settings.model_dump(include={*SHARED_SETTINGS}) | options)
     head_mode = Head.start(items, head_plan.settings)  # type: ignore[arg-type]
@@ -32,9 +35,9 @@ def start_from_head(tuner: Trainer, mode: Finetune, items: Items, end: float | N
     trainer = Trainer.on(vectors, items.class_numbers(items.classes), head_plan, head_mode)
     head = trainer.run(trainer.prepare(None, 0, reporter)[0], "Training the head", reporter).learner.average
 
-    if head_mode.settings.image_size == mode.settings.image_size:
+    if fits:
         mode.start_from = mode.under(head_mode.scale, head.classifier.requires_grad_())
-    elif len(tuner.data.pool):
+    else:
         probs = probabilities(head, head_mode, vectors, head_plan.hardware)
         mode.start_from = _taught(tuner, probs[tuner.data.pool], end, reporter)
 

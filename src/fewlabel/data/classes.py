@@ -24,7 +24,7 @@ def class_names(values: Iterable[object]) -> list[str | None]:
 
     return [
         None
-        if value is None or value != value
+        if value is None or type(value).__name__ == "NAType" or value != value  # NAType is pandas' blank.
         else name(value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value))
         for value in values
     ]

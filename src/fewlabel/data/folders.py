@@ -7,7 +7,7 @@ from pathlib import Path
 from fewlabel.data import tables
 from fewlabel.data.classes import class_names
 from fewlabel.data.files import commonest_kind
-from fewlabel.data.items import Items, Layout, Source
+from fewlabel.data.items import Items, Layout, Request, Source
 from fewlabel.errors import InputError
 from fewlabel.record import is_run
 
@@ -23,7 +23,7 @@ def metadata_files(root: Path) -> list[Path]:
     return [root / name for name in sorted(METADATA) if (root / name).is_file()]
 
 
-def read_folder(root: Path, excluded: set[Path], layout: Layout, labeled: bool) -> Items:
+def read_folder(root: Path, excluded: set[Path], request: Request) -> Items:
     """Every file is an item, so that one of another kind is listed as skipped and not lost in silence."""
     unlisted: dict[str, str] = {}
     ids = [name for name in _walk(root, "", excluded, unlisted, frozenset()) if name not in METADATA]
@@ -34,13 +34,14 @@ def read_folder(root: Path, excluded: set[Path], layout: Layout, labeled: bool) 
         )
     folders = [name.split("/")[:-1] for name in ids]
     nested = {path[0].lower() for path in folders if len(path) > 1} - POOL_FOLDERS
-    if labeled and nested and nested <= SPLIT_FOLDERS:
+    if request.labeled and not request.has_label_files and nested and nested <= SPLIT_FOLDERS:
         raise InputError(
             f"The folders in {root} look like splits ({', '.join(sorted(nested))}), not classes. "
             "Give the training folder as the data, and the other with --test."
         )
     tops = [path[0] if path and POOL_FOLDERS.isdisjoint(map(str.lower, path)) else None for path in folders]
     content: list[Source] = [root / name for name in ids]
+    layout = request.layout
     found = Layout(kind or layout.kind or "images", layout.id_column, layout.label_column, sheet=layout.sheet)
     return Items(ids, class_names(tops), content, found, unlisted)
 

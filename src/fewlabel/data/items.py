@@ -32,12 +32,26 @@ class Layout:
     label_column: str | None = None
     inputs: Sequence[str] = ()
     sheet: str | None = None
+    holds_paths: bool = False
+    """Whether the input column names files."""
     categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each categorical input, the values that have a feature of their own."""
     dates: Mapping[str, str] = field(default_factory=dict)
     """The format of each input that holds dates."""
     gaps: Sequence[str] = ()
     """The numeric inputs that have a second feature to say that the value is missing."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller knows and wants before data is read."""
+
+    layout: Layout
+    """The training data's if it has a kind. Otherwise it holds the columns that the user named."""
+    classes: Sequence[str] | None = None
+    labeled: bool = False
+    """Whether labels are wanted. If not, faults in them are no reason to refuse."""
+    has_label_files: bool = False
 
 
 class LabelProblem(NamedTuple):

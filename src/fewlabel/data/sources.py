@@ -16,7 +16,7 @@ from fewlabel.data.classes import settle
 from fewlabel.data.files import commonest_kind, kind_of
 from fewlabel.data.folders import metadata_files, read_folder
 from fewlabel.data.images import upright_rgb
-from fewlabel.data.items import Items, Layout, Source
+from fewlabel.data.items import Items, Layout, Request, Source
 from fewlabel.data.texts import tidy
 from fewlabel.errors import InputError
 
@@ -38,17 +38,16 @@ def read(
 ) -> Items:
     """Find the items in `data` and `pool`, leaving out any path in `exclude`. Files are not decoded yet.
 
-    `classes` are a model's, whose spelling the labels then take. Without `labeled`, the caller has no use for
-    labels, so faults in them are no reason to refuse.
+    `classes` are a model's, whose spelling the labels then take.
     """
     patterns = [label_files] if isinstance(label_files, str | os.PathLike) else label_files
     files = [path for pattern in patterns for path in _existing(pattern)]
     is_folder = isinstance(data, str | os.PathLike) and Path(data).expanduser().is_dir()
     if labeled and is_folder:
         files = list(dict.fromkeys([*metadata_files(Path(data).expanduser()), *files]))
-    items = _find(data, layout, classes, [pool, *files, *exclude], labeled and not (is_folder and files))
+    items = _find(data, Request(layout, classes, labeled, bool(files)), [pool, *files, *exclude])
     if pool is not None:
-        items = items.with_pool(_find(pool, items.layout, None, [data, *files, *exclude], labeled=False))
+        items = items.with_pool(_find(pool, Request(items.layout), [data, *files, *exclude]))
     if labeled and files and items:
         from fewlabel.data.label_files import with_labels  # Importing pyarrow is slow.
 
@@ -56,16 +55,15 @@ def read(
     return settle(items, classes or ()) if labeled else items
 
 
-def _find(
-    data: Data, layout: Layout, classes: Sequence[str] | None, exclude: Collection[object], labeled: bool
-) -> Items:
+def _find(data: Data, request: Request, exclude: Collection[object]) -> Items:
     if isinstance(data, str | os.PathLike):
         others = (path for other in exclude if isinstance(other, str | os.PathLike) for path in _expand(other))
-        items = _read_path(data, layout, classes, {path.resolve() for path in others}, labeled)
+        items = _read_path(data, request, {path.resolve() for path in others})
     elif isinstance(data, tuple) and len(data) == 2 and not isinstance(data[0], str | os.PathLike | Image.Image):
-        items = _read_objects(data[0], layout, classes, labeled=False, y=np.asarray(data[1]) if labeled else None)
+        y = np.asarray(data[1], dtype=None if isinstance(data[1], np.ndarray) else object)
+        items = _read_objects(data[0], Request(request.layout), y if request.labeled else None)
     else:
-        items = _read_objects(data, layout, classes, labeled)
+        items = _read_objects(data, request, None)
     if not items and not items.skipped:
         where = f" in {data}" if isinstance(data, str | os.PathLike) else ""
         raise InputError(f"Found no items{where}. Give a folder of files, a table with a header row or an .npz file.")
@@ -83,31 +81,28 @@ def _existing(pattern: PathLike) -> list[Path]:
     return paths
 
 
-def _read_path(
-    pattern: PathLike, layout: Layout, classes: Sequence[str] | None, excluded: set[Path], labeled: bool
-) -> Items:
+def _read_path(pattern: PathLike, request: Request, excluded: set[Path]) -> Items:
     paths = _existing(pattern)
     if len(paths) == 1 and paths[0].is_dir():
-        return read_folder(paths[0], excluded, layout, labeled)
+        return read_folder(paths[0], excluded, request)
     paths = [path for path in paths if path.resolve() not in excluded] or paths
     suffixes = {path.suffix.lower() for path in paths}
-    if suffixes <= tables.SUFFIXES:
+    # Spreadsheets save tab-separated tables as .txt, and a text file outside a class folder has no label.
+    if suffixes <= tables.SUFFIXES or (suffixes == {".txt"} and request.labeled and not request.has_label_files):
         from fewlabel.data.tables.columns import table_items  # Importing pyarrow is slow.
         from fewlabel.data.tables.formats import read_table
 
-        return table_items(read_table(paths, layout), str(pattern), paths[0].parent, layout, classes, labeled)
+        return table_items(read_table(paths, request.layout), str(pattern), paths[0].parent, request)
     if suffixes == {".npz"}:
-        return read_npz(paths, labeled)
+        return read_npz(paths, request.labeled)
     if all(map(kind_of, suffixes)):
-        return _read_list(paths, layout)
+        return _read_list(paths, request.layout)
     raise InputError(
         f"Cannot read {pattern}. Give a folder, or files of one kind: CSV, TSV, JSON Lines, xlsx, Parquet or .npz."
     )
 
 
-def _read_objects(
-    x: Any, layout: Layout, classes: Sequence[str] | None, labeled: bool, y: np.ndarray | None = None
-) -> Items:
+def _read_objects(x: Any, request: Request, y: np.ndarray | None) -> Items:
     if isinstance(x, np.ndarray) and (x.ndim != 1 or x.dtype.kind not in "UO"):
         return from_arrays(x, y)
     if hasattr(x, "columns") and hasattr(x, "__arrow_c_stream__"):
@@ -116,9 +111,9 @@ def _read_objects(
         from fewlabel.data.tables.columns import table_items
         from fewlabel.data.tables.formats import tidied
 
-        items = table_items(tidied(pa.table(x), "the table"), "the table", Path(), layout, classes, labeled)
+        items = table_items(tidied(pa.table(x), "the table"), "the table", Path(), request)
     elif isinstance(x, Collection) and all(isinstance(entry, str | os.PathLike | Image.Image) for entry in x):
-        items = _read_list(list(x), layout)
+        items = _read_list(list(x), request.layout)
     else:
         raise InputError(
             f"Cannot read data from this {type(x).__name__}. Give a path, an array, a data frame, "

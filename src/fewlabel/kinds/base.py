@@ -48,6 +48,8 @@ class Adapter(ABC):
 
     side: int | None = None
     """The size of images in pixels."""
+    own_side: int | None = None
+    """The size that the encoder gets by default."""
 
     def __init__(self, encoder: Encoder, hardware: Hardware, side: int | None) -> None:
         self.encoder, self.hardware = encoder, hardware

@@ -52,7 +52,8 @@ class Images(TunableAdapter):
 
     def __init__(self, encoder: Encoder, hardware: Hardware, side: int | None) -> None:
         super().__init__(encoder, hardware, side)
-        self.side = side or default_side(encoder)
+        self.own_side = default_side(encoder)
+        self.side = side or self.own_side
 
     def layers(self) -> tuple[nn.Module, nn.Module]:
         return pixel_scale(self.encoder), image_network(self.encoder, self.side)

@@ -35,9 +35,10 @@ class CRMatch(FixMatch):
         outputs = joint_outputs(net, inputs)
         result = self.learn_from({view: output.logits for view, output in outputs.items()}, batch)
         assert result.weights
-        weak, strong = (self.describe(outputs[view].feature_map).float() for view in ("weak", "strong"))
-        likeness = (result.weights["unlabeled"] * F.cosine_similarity(weak, strong).relu()).mean()
-        result.losses["distance"] = self.options.distance_weight * likeness
+        if outputs["weak"].feature_map.requires_grad:  # Frozen features cannot be moved.
+            weak, strong = (self.describe(outputs[view].feature_map).float() for view in ("weak", "strong"))
+            likeness = (result.weights["unlabeled"] * F.cosine_similarity(weak, strong).relu()).mean()
+            result.losses["distance"] = self.options.distance_weight * likeness
         if self.rotation:
             logits = self.rotation(outputs["further"].features).float()
             result.losses["rotation"] = self.options.rotation_weight * F.cross_entropy(logits, turns)

@@ -11,7 +11,9 @@ from fewlabel.types import Task
 
 def two_layers(task: Task, outputs: int) -> nn.Module:
     task.require("features")
-    return nn.Sequential(nn.Linear(task.features, task.features), nn.ReLU(), nn.Linear(task.features, outputs))
+    # On an encoder's wide vectors, a square layer would be nearly all of a step's work.
+    hidden = task.features if task.images else min(task.features, 128)
+    return nn.Sequential(nn.Linear(task.features, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
 
 
 class Projection(nn.Module):

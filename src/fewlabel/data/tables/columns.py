@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from fewlabel.data.arrays import feature_items
 from fewlabel.data.classes import class_names, resolve_minus_one
 from fewlabel.data.files import commonest_kind, kind_of
-from fewlabel.data.items import Items, Kind, Layout, Source
+from fewlabel.data.items import Items, Kind, Layout, Request, Source
 from fewlabel.data.tables import cells, features, names
 from fewlabel.data.texts import tidy
 from fewlabel.errors import InputError
@@ -33,8 +33,9 @@ def without_tool_columns(table: pa.Table) -> pa.Table:
 
 def required(table: pa.Table, wanted: Sequence[str], source: str) -> list[str]:
     """The table's own spelling of columns that the user or the model names."""
+    present = set(map(names.plain, table.column_names))
     for name in wanted:
-        if not names.among(table.column_names, [name]):
+        if names.plain(name) not in present:
             raise InputError(
                 f"The column {name!r} is missing from {source}, which has {listing(table.column_names)}. Add it."
             )
@@ -60,43 +61,61 @@ def labels_in(column: pa.ChunkedArray) -> list[str | None]:
     return class_names(from_text(value) if isinstance(value, str) else value for value in column.to_pylist())
 
 
-def table_items(
-    table: pa.Table, source: str, folder: Path, layout: Layout, classes: Sequence[str] | None, labeled: bool
-) -> Items:
-    """`layout` is the training data's if it has a kind, and otherwise holds the columns that the user named."""
-    table = without_tool_columns(table)
+def table_items(table: pa.Table, source: str, folder: Path, request: Request) -> Items:
+    """Paths in the table start from `folder`."""
+    table, layout = without_tool_columns(table), request.layout
     if not table.num_rows:
         return Items([], [], [], Layout("texts"))
-    if not layout.kind:
-        required(table, list(filter(None, [layout.id_column, layout.label_column, *layout.inputs])), source)
-    free = [name for name in table.column_names if name not in names.among(table.column_names, layout.inputs)]
+    if not (layout.kind or request.has_label_files):
+        required(table, list(filter(None, [layout.id_column, layout.label_column])), source)
+    named_inputs = set(names.among(table.column_names, layout.inputs))
+    free = [name for name in table.column_names if name not in named_inputs]
     id_column = next(iter(names.among(free, [*filter(None, [layout.id_column]), *names.ID])), None)
-    label = label_column([name for name in free if name != id_column], layout.label_column)
+    label = _own_labels(table.select([name for name in free if name != id_column]), source, request)
     candidates = [name for name in table.column_names if name not in (id_column, label)]
     files_as_ids = [id_column] if id_column and not candidates and _file_kind(table[id_column]) else []
     kind, inputs = _inputs(table, candidates or files_as_ids, layout, source)
-    unused = [name for name in candidates if name not in inputs]
-    if not label and len(unused) == 1 and kind != "features" and _could_be_labels(table[unused[0]]):
-        label = unused.pop()
+    unused = sorted(set(candidates) - set(inputs), key=candidates.index)
+    if not (label or request.has_label_files) and kind != "features" and len(unused) == 1:
+        label = unused.pop() if 0 < _blank_share(table[unused[0]]) < 1 else None
 
     ids = _ids(table[id_column]) if id_column else list(map(str, range(len(table))))
     labels: list[str | None] = [None] * len(table)
-    if label and labeled:
-        labels = resolve_minus_one(labels_in(table[label]), classes, partial=False)
-    found = replace(layout, id_column=id_column, label_column=label, inputs=inputs)
+    if label and request.labeled:
+        labels = resolve_minus_one(labels_in(table[label]), request.classes, partial=request.has_label_files)
+    found = replace(
+        layout,
+        id_column=id_column or layout.id_column,
+        label_column=label or layout.label_column,
+        inputs=inputs,
+        holds_paths=layout.holds_paths if layout.kind and named_inputs else bool(_file_kind(table[inputs[0]])),
+    )
     if kind == "features":
         mark = features.table_mark(table)
         # A model that was trained on an array has no names for its features.
         found = layout if layout.kind and layout.inputs else features.learn_layout(table, found, mark)
         items = feature_items(ids, labels, features.encode(table, found, ids, mark), found)
     else:
-        content = _content(table.select(inputs), kind, folder)
+        content = _content(table.select(inputs), folder if found.holds_paths or kind != "texts" else None)
         empty = {row: "the row's input is empty" for row, value in enumerate(content) if not value}
         items = Items(ids, labels, content, replace(found, kind=kind)).skip(empty)
     if layout.kind:
         return items
     roles = [f"{kind} from {listing(inputs)}", *([f"labels from {label!r}"] if label else [])]
     return items.noting(f"Reading {' and '.join(roles)}." + f" Not used: {listing(unused)}." * bool(unused))
+
+
+def _own_labels(table: pa.Table, source: str, request: Request) -> str | None:
+    """A full column with a name such as `category` may be a feature, if the labels could be somewhere else."""
+    layout = request.layout
+    label = label_column(table.column_names, layout.label_column)
+    certain = [*names.LABEL, *filter(None, [layout.label_column])]
+    if not label or layout.kind or names.among([label], certain) or _blank_share(table[label]):
+        return label
+    for other in (name for name in table.column_names if 0.5 < _blank_share(table[name]) < 1):
+        if request.labeled and not request.has_label_files:
+            raise InputError(f"The labels of {source} may be {label!r} or {other!r}. Name one with --label-column.")
+    return None if request.has_label_files else label
 
 
 def _inputs(table: pa.Table, candidates: list[str], layout: Layout, source: str) -> tuple[Kind, list[str]]:
@@ -130,7 +149,9 @@ def _inputs(table: pa.Table, candidates: list[str], layout: Layout, source: str)
         return "texts", chosen
 
     mark = features.table_mark(table)
+    # A column such as `true_label` or `label_name` would give the answer away.
     flat = [name for name in candidates if not pa.types.is_nested(table[name].type)]
+    flat = [name for name in flat if "label" not in names.plain(name).split("_")]
     if not (usable := [name for name in flat if not features.identifies_rows(name, table[name], mark)]):
         raise InputError(f"{source} has no column of texts, files or features. Name one with --input-column.")
     if all(re.fullmatch(r"[+-]?\d*[.,]\d+", name) for name in usable):
@@ -157,9 +178,10 @@ def _is_prose(column: pa.ChunkedArray) -> bool:
     return 2 * wordy > len(values) and (2 * len(set(values)) > len(values) or _mean_length(column) >= PROSE_LENGTH)
 
 
-def _could_be_labels(column: pa.ChunkedArray) -> bool:
-    """Beside an input and nothing else, a column that is partly blank is taken for the labels."""
-    return not pa.types.is_nested(column.type) and 0 < len(list(filter(None, strings(column)))) < len(column)
+def _blank_share(column: pa.ChunkedArray) -> float:
+    if not cells.is_text(column.type):
+        return pc.mean(column.is_null(nan_is_null=True)).as_py()
+    return pc.mean(pc.equal(pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null("")), "")).as_py()
 
 
 def _file_kind(column: pa.ChunkedArray) -> Kind | None:
@@ -174,11 +196,11 @@ def _embedded(column: pa.ChunkedArray) -> list[bytes | None]:
     return (pc.struct_field(column, "bytes") if pa.types.is_struct(column.type) else column).to_pylist()
 
 
-def _content(inputs: pa.Table, kind: Kind, folder: Path) -> list[Source]:
-    """Each row's file or text, or an empty value."""
+def _content(inputs: pa.Table, folder: Path | None) -> list[Source]:
+    """Each row's file, or without a `folder` its text, or an empty value."""
     if cells.is_embedded_file(inputs[0].type):
         return [file or b"" for file in _embedded(inputs[0])]
-    if kind != "texts" or _file_kind(inputs[0]):
+    if folder:
         return [name and folder / Path(name.replace("\\", "/")) for name in strings(inputs[0])]
     return [tidy(" ".join(row)) for row in zip(*map(strings, inputs.columns), strict=True)]
 
