@@ -120,7 +120,7 @@ def test_whisper_on_thirty_seconds_equals_the_librarys(whisper):
     encoder, wave = Encoder.find(whisper), np.random.default_rng(0).uniform(-0.5, 0.5, 480_000).astype(np.float32)
     features = WhisperFeatureExtractor()(wave, sampling_rate=16000, return_tensors="pt").input_features
     expected = encoder.transformers_model()[0].encoder(features).last_hidden_state.mean(1)
-    torch.testing.assert_close(audio_network(encoder)(torch.tensor(wave)[None]), expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(audio_network(encoder)(torch.tensor(wave)[None])[:, -16:], expected, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize(("module", "name", "extra"), [("soxr", "a.wav", "audio"), ("openpyxl", "a.xlsx", "excel")])

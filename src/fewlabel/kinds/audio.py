@@ -16,7 +16,7 @@ from fewlabel.types import Layers
 
 class Audio(Adapter):
     kind = "audio"
-    default_encoder = "openai/whisper-base"
+    default_encoder = "openai/whisper-tiny"
 
     @cached_property
     def _network(self) -> Layers:

@@ -16,7 +16,10 @@ def sample_rate(encoder: Encoder) -> int:
 
 
 class _Whisper(nn.Module):
-    """Whisper's encoder on the recording's own length. Its usual padding to 30 s would be nearly all of the work."""
+    """The upper half of Whisper's encoder layers, side by side.
+
+    It learned on 30 s with silence at the end. A second of silence serves it nearly as well, for far less work.
+    """
 
     filters: Tensor
     FFT, HOP = 400, 160
@@ -25,11 +28,13 @@ class _Whisper(nn.Module):
         from transformers.audio_utils import mel_filter_bank
 
         super().__init__()
-        self.encoder = encoder
+        self.encoder, self.rate = encoder, rate
         filters = mel_filter_bank(self.FFT // 2 + 1, encoder.num_mel_bins, 0, rate / 2, rate, "slaney", "slaney")
         self.register_buffer("filters", torch.from_numpy(filters.T).float())
 
     def forward(self, wave: Tensor) -> Tensor:
+        frames = wave.shape[1] // (2 * self.HOP)
+        wave = F.pad(wave, (0, self.rate))[:, : 2 * self.HOP * self.encoder.max_source_positions]
         with torch.autocast(wave.device.type, enabled=False):
             window = torch.hann_window(self.FFT, device=wave.device)
             power = torch.stft(wave, self.FFT, self.HOP, window=window, return_complex=True)[..., :-1].abs().square()
@@ -37,10 +42,11 @@ class _Whisper(nn.Module):
             levels = (levels.maximum(levels.max() - 8) + 4) / 4
         encoder = self.encoder
         hidden = F.gelu(encoder.conv2(F.gelu(encoder.conv1(levels)))).mT
-        hidden = hidden + encoder.embed_positions.weight[: hidden.shape[1]]
+        layers = [hidden + encoder.embed_positions.weight[: hidden.shape[1]]]
         for layer in encoder.layers:
-            hidden = layer(hidden, None)
-        return encoder.layer_norm(hidden)
+            layers.append(layer(layers[-1], None))
+        upper_half = layers[1 + len(encoder.layers) // 2 :]
+        return torch.cat([encoder.layer_norm(hidden[:, :frames]) for hidden in upper_half], dim=-1)
 
 
 class _Waveform(nn.Module):
