@@ -68,6 +68,16 @@ def test_hub_metadata_is_found_by_itself():
     assert found == {"images/a.png": "cat", "images/b.png": "dog"}
 
 
+def test_captions_are_not_classes():
+    content, files = "file_name,text\ncat/a.png,a cat asleep\ndog/b.png,a wet dog\n", ["cat/a.png", "dog/b.png"]
+    assert labeled(content, "data/metadata.csv", files, label_files=()) == (
+        {"cat/a.png": "cat", "dog/b.png": "dog"},
+        (),
+    )
+    with pytest.raises(InputError, match="--label-column"):
+        labeled(content, files=files)
+
+
 def test_rows_that_cannot_be_used_are_listed_and_never_guessed():
     files = [*(f"unlabeled/{name}" for name in FILES), "cat/a.png", "cat/b.png", "dog/c.png"]
     rows = "x.png,cat\nelsewhere/a.png,cat\n1,cat\n1.png,dog\na.png,dog\nb.png,CAT\nb c.jpg,cat;dog\nother/x,bird\n"

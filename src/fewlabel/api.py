@@ -165,7 +165,8 @@ def _require_two_classes(items: Items) -> None:
     if not classes:
         raise InputError(f"Found no labels{unread}. Label a few items of each class, {how}.")
     if len(classes) == 1:
-        raise InputError(f"Found only one class, {classes[0]!r}{unread}. Label at least two, {how}.")
+        sign = " In an array, -1 means no label, so give such a class another name." * (classes == ["1"])
+        raise InputError(f"Found only one class, {classes[0]!r}{unread}. Label at least two, {how}.{sign}")
     if len(classes) > MAX_CLASSES:
         raise InputError(
             f"Found {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Check that the labels are classes."

@@ -11,11 +11,16 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from fewlabel.data.classes import SEVERAL, class_key, class_names, resolve_minus_one, several_labels
+from fewlabel.data.folders import METADATA
 from fewlabel.data.items import Items, LabelProblem, Layout
 from fewlabel.data.tables import columns, names
 from fewlabel.data.tables.formats import read_table
 from fewlabel.data.texts import tidy
 from fewlabel.errors import InputError
+
+
+class NoLabelColumn(InputError):
+    pass
 
 
 class Entry(NamedTuple):
@@ -101,9 +106,9 @@ def _entries(path: Path, finder: Finder, layout: Layout, known: Sequence[str] | 
     # A tool's own row numbers can pass for ids, so a text or a file's name counts first if it fits as many rows.
     key = max(found, key=lambda name: (sum(map(bool, found[name])), names.plain(name) != "id"), default=None)
     if label is None and len(header) == 2:
-        label = next(name for name in header if name != key)
+        label = next((name for name in header if name != key and not columns.is_prose(table[name])), None)
     if key is None or label is None:
-        raise InputError(
+        raise NoLabelColumn(
             f"Cannot tell the ids and labels among the columns of {path} ({columns.listing(header)}). "
             "Name them 'id' and 'label', or give --id-column and --label-column."
         )
@@ -119,7 +124,13 @@ def with_labels(items: Items, paths: Sequence[Path], known: Sequence[str] | None
     """Add the files' labels. A row that cannot be used is listed, and an item whose labels conflict gets none."""
     finder, entries = Finder(items), []
     for path in paths:
-        entries += (added := _entries(path, finder, items.layout, known))
+        try:
+            entries += (added := _entries(path, finder, items.layout, known))
+        except NoLabelColumn:
+            if path.name not in METADATA or (len(items.classes) < 2 and len(paths) == 1):
+                raise
+            items = items.noting(f"{path} has no column of labels, so it is not used.")
+            continue
         if added and not any(entry.rows for entry in added):
             raise InputError(
                 f"No row of {path} names an item: it has ids such as {added[0].name[:60]!r}, and the data has "

@@ -13,7 +13,7 @@ MISSING = pa.array(
         *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
     ]
 )
-SAMPLE, MAX_LEVELS = 2000, 10
+MAX_LEVELS = 10
 _WHOLE = r"(\d+|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}})"
 _GROUPED = r"^[+-]?((" + _WHOLE + r"({mark}\d*)?|{mark}\d+)(e[+-]?\d+)?|inf|infinity)$"
 NUMBER = {".": _GROUPED.format(group=",", mark=r"\."), ",": _GROUPED.format(group=r"\.", mark=",")}
@@ -41,8 +41,8 @@ def is_embedded_file(kind: pa.DataType) -> bool:
     return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
 
 
-def sample(column: Column) -> Column:
-    return column if len(column) <= SAMPLE else column.take(np.arange(0, len(column), len(column) // SAMPLE))
+def sample(column: Column, size: int = 2000) -> Column:
+    return column if len(column) <= size else column.take(np.arange(0, len(column), len(column) // size))
 
 
 def present(column: Column) -> Column:

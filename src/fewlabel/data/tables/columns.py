@@ -123,7 +123,7 @@ def _inputs(table: pa.Table, candidates: list[str], layout: Layout, source: str)
         not layout.kind or names.among(table.column_names, layout.inputs) or layout.kind == "features"
     ):
         chosen = required(table, layout.inputs, source)
-        all_prose = all(_is_prose(table[name]) for name in chosen)
+        all_prose = all(is_prose(table[name]) for name in chosen)
         return layout.kind or _file_kind(table[chosen[0]]) or ("texts" if all_prose else "features"), chosen
 
     if files := {name: kind for name in candidates if (kind := _file_kind(table[name]))}:
@@ -138,7 +138,7 @@ def _inputs(table: pa.Table, candidates: list[str], layout: Layout, source: str)
     texts = [name for name in candidates if cells.is_text(table[name].type)]
     if named := names.among(texts, names.TEXT[:1]):
         return "texts", named
-    prose = [name for name in texts if _is_prose(table[name])]
+    prose = [name for name in texts if is_prose(table[name])]
     long = [name for name in prose if _mean_length(table[name]) >= PROSE_LENGTH or names.among([name], names.TEXT)]
     if long or (prose and 2 * len(prose) >= len(candidates)):
         chosen = [name for name in prose if name in long or _mean_length(table[name]) >= PROSE_LENGTH / 2] or prose
@@ -160,14 +160,14 @@ def _inputs(table: pa.Table, candidates: list[str], layout: Layout, source: str)
 
 
 def _filled(column: pa.ChunkedArray) -> list[str]:
-    return list(filter(None, strings(cells.sample(column))))
+    return list(filter(None, strings(cells.sample(column, 200))))
 
 
 def _mean_length(column: pa.ChunkedArray) -> float:
     return sum(map(len, values := _filled(column))) / max(len(values), 1)
 
 
-def _is_prose(column: pa.ChunkedArray) -> bool:
+def is_prose(column: pa.ChunkedArray) -> bool:
     """Whether it holds mostly distinct values that are neither numbers nor single words or codes."""
     if not cells.is_text(column.type) or cells.holds_numbers(column, "."):
         return False

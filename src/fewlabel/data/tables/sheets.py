@@ -43,7 +43,8 @@ def read_delimited(path: Path, expected: Collection[str]) -> pa.Table:
 
 
 def _split(text: str, delimiter: str, quoting: Any, *, strict: bool) -> Rows:
-    lines, line = io.StringIO(text, newline=""), 1
+    # StringIO would take four bytes for each character.
+    lines, line = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline=""), 1
     reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=strict, skipinitialspace=True)
     try:
         for row in reader:

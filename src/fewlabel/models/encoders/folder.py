@@ -98,7 +98,7 @@ class Encoder:
             if bars:
                 logging.enable_progress_bar()
         missing = report["missing_keys"]
-        if untrained := [key for key in missing if "pooler" not in key and "mask_token" not in key]:
+        if untrained := [key for key in missing if "pooler" not in key and "mask" not in key]:
             raise ValueError(f"its weights lack {untrained[0]}")
         return model.eval(), not any("pooler" in key for key in missing)
 
