@@ -4,12 +4,14 @@ A text passes through them as its tokens' word vectors, which methods can blend 
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fewlabel.models.encoders.folder import Encoder
 
@@ -64,10 +66,12 @@ class _Sentence(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         present = x[..., -1] >= 0.5
-        if x.device.type == "cpu":  # Cutting the padding that all rows share would make an accelerator wait.
+        if on_cpu := x.device.type == "cpu":  # Cutting the padding that all rows share would make an accelerator wait.
             present = present[:, : int(present.sum(1).max())]
         words = x[:, : present.shape[1], :-1]
-        hidden = self.model(inputs_embeds=words, attention_mask=present.long())["last_hidden_state"].float()
+        # On a CPU the fused attention's gradient is slow for short texts.
+        with sdpa_kernel(SDPBackend.MATH) if on_cpu and torch.is_grad_enabled() else nullcontext():
+            hidden = self.model(inputs_embeds=words, attention_mask=present.long())["last_hidden_state"].float()
         pooled = hidden[:, 0] if self.first_token else (hidden * present[..., None]).sum(1)
         return F.normalize(pooled, dim=1)
 
