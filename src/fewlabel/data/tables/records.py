@@ -44,26 +44,22 @@ def read_cvat(path: Path) -> pa.Table:
 
 def from_records(records: list[dict[str, Any]]) -> pa.Table:
     """Keys that differ only in case or spacing are one column."""
-    columns: dict[str, list[Any]] = {}
-    by_name: dict[str, list[Any]] = {}
+    keys = dict.fromkeys(key for record in records for key in record)
+    first_spelling = {plain(key): key for key in reversed(keys)}
+    name_of = {key: first_spelling[plain(key)] for key in keys}
+    columns: dict[str, list[Any]] = {name: [None] * len(records) for name in name_of.values()}
     for row, record in enumerate(records):
         for key, value in record.items():
-            if key not in columns:
-                columns[key] = by_name.setdefault(plain(key), [None] * len(records))
             if value is not None:
-                columns[key][row] = value
-    names = {id(values): key for key, values in reversed(columns.items())}
-    return pa.table({names[id(values)]: _column(values) for values in by_name.values()})
+                columns[name_of[key]][row] = value
+    return pa.table({name: _column(values) for name, values in columns.items()})
 
 
 def _column(values: list[Any]) -> pa.Array:
     """Numbers or vectors if they all are, and otherwise text."""
     types = {type(value) for value in values} - {type(None)}
-    if types == {list} and {type(number) for value in values for number in value or ()} in (
-        {float},
-        {int, float},
-        {int},
-    ):
+    inside = {type(entry) for value in values for entry in value or ()} if types == {list} else set()
+    if inside and inside <= {int, float}:
         return pa.array(values)
     if float in types and types <= {int, float}:
         return pa.array([None if value is None else float(value) for value in values])
