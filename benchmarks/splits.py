@@ -12,7 +12,7 @@ from fewlabel.data.images import decode
 from fewlabel.data.sources import read
 
 
-def read_images(path, limit, side=32):
+def read_images(path, limit=None, side=32):
     items = read(path)
     number = {name: index for index, name in enumerate(items.classes)}
     pixels = np.stack([decode(source, side) for source in items.content[:limit]])

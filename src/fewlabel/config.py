@@ -122,3 +122,5 @@ class Training(Validated):
     model: str | None = None
     device: str = "auto"
     precision: Precision = "auto"
+    cuda_graph: bool | None = None
+    compile: bool | None = None

@@ -2,11 +2,14 @@
 
 import ctypes
 import platform
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Self
 
+import numpy as np
 import torch
 
 from fewlabel.config import Precision
@@ -56,6 +59,27 @@ class Hardware:
         """Let queued work finish, so that a clock can be read."""
         if self.device.type != "cpu":
             torch.accelerator.synchronize(self.device)
+
+
+def to_device(values: np.ndarray, device: torch.device, dtype: torch.dtype | None = None) -> torch.Tensor:
+    """Values drawn on the host. From pinned memory, the copy does not wait for a GPU's queued work."""
+    tensor = torch.from_numpy(values).to(dtype)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
+@contextmanager
+def fastest_kernels() -> Iterator[None]:
+    """cuDNN times its convolutions and keeps the fastest, which pays when shapes repeat."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
+
+
+def can_compile() -> bool:
+    """Compiling for a GPU takes Triton, and a C compiler for its launchers."""
+    return bool(find_spec("triton") and (shutil.which("gcc") or shutil.which("clang")))
 
 
 def _has_bfloat16(device: torch.device) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from fewlabel import __version__
 from fewlabel.config import Training, refuse_unknown
-from fewlabel.device import Hardware
+from fewlabel.device import Hardware, can_compile
 from fewlabel.engine.learner import Learner
 from fewlabel.errors import InputError, unknown
 from fewlabel.methods import METHODS, Method
@@ -15,6 +15,8 @@ from fewlabel.network import Builder
 from fewlabel.own_code import find_own
 
 AUTO = "cgmatch"
+COMPILE_STEPS, COMPILE_SECONDS = 10_000, 180
+"""A shorter run on a GPU does not repay the time that compiling takes."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Plan:
         options = method_class.Options.pick({**mode.method_defaults, **given}).model_dump()
         hardware = Hardware.choose(settings.device, settings.precision)
         settings.device, settings.precision = str(hardware.device), hardware.precision
+        _choose_speedups(settings, mode, hardware, ours=method_class in METHODS.values() and not own_network)
         return cls(method_class.__name__.lower(), method_class, options, mode, settings, hardware, own_network, given)
 
     def resolved(self, learner: Learner) -> dict[str, Any]:
@@ -72,6 +75,17 @@ def find_method(method: str | type[Method]) -> type[Method]:
     if not (isinstance(found, type) and issubclass(found, Method)):
         raise InputError(f"{method} is not a method. Give a subclass of fewlabel.methods.Method.")
     return found
+
+
+def _choose_speedups(settings: Training, mode: type[Mode], hardware: Hardware, *, ours: bool) -> None:
+    """A recording would freeze any Python state in a user's own code, so that is captured only on request."""
+    on_cuda = hardware.device.type == "cuda"
+    if settings.cuda_graph and not on_cuda:
+        raise InputError(f"cuda_graph needs a CUDA device, and the device is {hardware.device}. Leave it out.")
+    automatic = on_cuda and ours and mode.fixed_shapes
+    settings.fill("cuda_graph", automatic)
+    is_long = (settings.steps or 0) >= COMPILE_STEPS or (settings.time or 0) >= COMPILE_SECONDS
+    settings.fill("compile", automatic and is_long and bool(mode.models) and can_compile())
 
 
 def _find_network(model: Any, mode: type[Mode]) -> tuple[str, Builder | None]:

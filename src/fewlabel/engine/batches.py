@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fewlabel.device import to_device
 from fewlabel.types import Batch
 from fewlabel.views import Views
 
-BLOCK_VALUES = 2**21
+CPU_BLOCK, ACCELERATOR_BLOCK = 2**21, 2**26
 """Views are made for several steps at once, about this many numbers each, to spread the cost per call."""
 
 
@@ -37,7 +38,7 @@ def shuffled(size: int, count: int, rng: np.random.Generator, device: torch.devi
             rounds = np.tile(np.arange(size), (-(-missing // size), 1))
             waiting = np.concatenate([waiting, rng.permuted(rounds, axis=1).ravel()])
         block, waiting = waiting[:count], waiting[count:]
-        yield torch.from_numpy(block).to(device, non_blocking=True)
+        yield to_device(block, device)
 
 
 def batches(
@@ -45,7 +46,8 @@ def batches(
 ) -> Iterator[Batch]:
     """Batches with the named views, or of labeled items alone if `views` is empty."""
     item_values = data.views("plain", data.labeled[:1]).numel()
-    steps = min(max(BLOCK_VALUES // (item_values * max(labeled_batch, pool_batch if views else 0)), 1), 32)
+    values = CPU_BLOCK if data.views.device.type == "cpu" else ACCELERATOR_BLOCK
+    steps = min(max(values // (item_values * max(labeled_batch, pool_batch if views else 0)), 1), 32)
     labeled_blocks = shuffled(len(data.labeled), steps * labeled_batch, rng, data.views.device)
     pool_blocks = shuffled(len(data.pool), steps * pool_batch, rng, data.views.device)
     further_blocks = shuffled(len(data.pool), steps * labeled_batch, rng, data.views.device)

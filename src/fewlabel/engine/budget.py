@@ -5,11 +5,13 @@ import time
 import numpy as np
 import torch
 
+from fewlabel.device import fastest_kernels
 from fewlabel.engine.batches import TrainingSet, batches
 from fewlabel.engine.inference import apply
 from fewlabel.engine.learner import Learner
 
 
+@fastest_kernels()
 def seconds_per_step(learner: Learner, data: TrainingSet, rng: np.random.Generator, end: float) -> float:
     """Time steps for a small share of the time until `end`. This trains `learner`, so it must be a spare one."""
     allowance = min((end - time.monotonic()) / 50, 1)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from fewlabel.config import Training
 from fewlabel.device import Hardware
+from fewlabel.engine.capture import CapturedStep
 from fewlabel.methods import Method
 from fewlabel.network import Network
 from fewlabel.types import Batch, Step
@@ -36,27 +37,40 @@ class Learner(nn.Module):
         self.weight_momentum = scaled if settings.weight_momentum is None else settings.weight_momentum
         self._weights: tuple[list[Tensor], list[Tensor]] = list(self.average.parameters()), list(network.parameters())
         self._statistics = _statistics(self.average), _statistics(network)
-        self.optimizer = _optimizer([*network.parameters(), *method.parameters()], settings)
+        # A captured step reads these two from the device.
+        self._progress = torch.zeros((), device=hardware.device)
+        self._rate = torch.zeros((), device=hardware.device)
+        self.optimizer = _optimizer([*network.parameters(), *method.parameters()], self._rate, settings)
+        self._captured = CapturedStep(self._update, hardware.device) if settings.cuda_graph else None
+        if settings.compile:
+            network.compile(dynamic=False)
 
     def step(self, batch: Batch, progress: float) -> Step:
         """One update, with this share of the run done."""
         factor = learning_rate_factor(self.settings.schedule, self.method.schedule_progress(progress))
-        for group in self.optimizer.param_groups:
-            group["lr"] = self.settings.learning_rate * factor
-        batch = replace(batch, progress=torch.full((), progress, device=self.hardware.device), teacher=self.average)
+        self._rate.fill_(self.settings.learning_rate * factor)
+        self._progress.fill_(progress)
+        if self.settings.compile and not batch.views:  # A warm-up is over too soon to repay compiling.
+            with torch.compiler.set_stance("force_eager"):
+                return (self._captured or self._update)(batch)
+        return (self._captured or self._update)(batch)
+
+    def _update(self, batch: Batch) -> Step:
         with self.hardware.autocast():
-            result = self.method(self.network, batch)
+            result = self.method(self.network, replace(batch, progress=self._progress, teacher=self.average))
         self.optimizer.zero_grad()
         result.loss.backward()
         self.optimizer.step()
         self._update_average()
-        return result
+        return replace(result, losses={name: loss.detach() for name, loss in result.losses.items()})
 
     def restart(self, network: Network) -> None:
         """Go on from the weights of `network`, with no memory of earlier steps."""
         for mine in (self.network, self.average):
             mine.load_state_dict(network.state_dict())
         self.optimizer.state.clear()
+        if self._captured:
+            self._captured.forget()
 
     @torch.no_grad()
     def _update_average(self) -> None:
@@ -70,12 +84,12 @@ def _statistics(network: nn.Module) -> list[Tensor]:
     return [buffer for name, buffer in network.named_buffers() if name.endswith(("running_mean", "running_var"))]
 
 
-def _optimizer(parameters: list[nn.Parameter], settings: Training) -> torch.optim.Optimizer:
+def _optimizer(parameters: list[nn.Parameter], rate: Tensor, settings: Training) -> torch.optim.Optimizer:
     """Biases and BatchNorm's scales and shifts are exempt from weight decay."""
     groups = [
         {"params": [p for p in parameters if p.ndim > 1], "weight_decay": settings.weight_decay},
         {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
     ]
     if settings.optimizer == "adamw":
-        return torch.optim.AdamW(groups, settings.learning_rate, fused=True)
-    return torch.optim.SGD(groups, settings.learning_rate, momentum=0.9, nesterov=True, fused=True)
+        return torch.optim.AdamW(groups, rate, fused=True, capturable=bool(settings.cuda_graph))
+    return torch.optim.SGD(groups, rate, momentum=0.9, nesterov=True, fused=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from fewlabel.device import fastest_kernels
 from fewlabel.engine.batches import TrainingSet, batches
 from fewlabel.engine.class_mix import MixEstimator
 from fewlabel.engine.learner import Learner
@@ -30,6 +31,7 @@ class Trained:
     steps: int
 
 
+@fastest_kernels()
 def train(
     learner: Learner,
     data: TrainingSet,

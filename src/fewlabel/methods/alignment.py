@@ -60,11 +60,11 @@ class Alignment(nn.Module):
         self.mix_is_known.fill_(True)
 
     def steer(self, probs: Tensor) -> Tensor:
-        """Shift the logits by offsets that grow while the predicted classes miss the pool's mix.
+        """Shift the logits by offsets that grow while the predicted classes miss the target mix.
 
         A network that is sure of itself is hardly moved by `forward`'s one ratio, and drifts from the target.
         """
-        if self.kind != "pool" or not self.gain:
+        if self.kind in ("none", "labeled") or not self.gain:
             return probs
         steered = F.normalize(probs * self.offsets.exp(), p=1, dim=-1)
         shares = F.one_hot(steered.argmax(-1), len(self.offsets)).float().mean(0)

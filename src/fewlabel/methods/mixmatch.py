@@ -48,8 +48,9 @@ class MixMatch(SemiSupervised):
 
     def draw(self, rows: int, device: torch.device) -> tuple[Tensor, Tensor]:
         """The partners' share, which is at most a half, and each row's partner."""
-        share = torch.distributions.Beta(self.options.alpha, self.options.alpha).sample()
-        return share.minimum(1 - share).to(device, non_blocking=True), torch.randperm(rows, device=device)
+        alphas = torch.full((2,), self.options.alpha, device=device)
+        pair = torch.distributions.Gamma(alphas, torch.ones_like(alphas), validate_args=False).sample()
+        return pair.min() / pair.sum(), torch.randperm(rows, device=device)
 
 
 class ReMixMatch(MixMatch):

@@ -25,6 +25,8 @@ class Mode(ABC):
     """Options that suit this mode, for each method that has them."""
     models: ClassVar[Collection[str]] = ()
     """The names that `--model` takes."""
+    fixed_shapes: ClassVar[bool] = True
+    """Whether every step runs the same kernels, so that it can be recorded."""
     estimate_mix: ClassVar[MixEstimator]
     default_steps: ClassVar[int]
     fewest_steps: ClassVar[int]

@@ -46,6 +46,7 @@ class Finetune(Mode):
     Settings = FinetuneSettings
     method_defaults: ClassVar = {"probe": 1.0, "warmup_steps": 0}
     estimate_mix = MixEstimator(at=0, labeling_noise=0.1)
+    fixed_shapes = False  # A pretrained model's code may look at its input's values.
     default_steps = 500
     fewest_steps = 5
     labels_only_steps = 100

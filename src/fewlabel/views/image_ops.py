@@ -11,11 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fewlabel.device import to_device
+
 CUTOUT_FILL = (125, 123, 114)
 
 
 def on_device(values: np.ndarray, images: Tensor, dtype: torch.dtype) -> Tensor:
-    return torch.from_numpy(values).to(dtype).to(images.device, non_blocking=True)
+    return to_device(values, images.device, dtype)
 
 
 def _per_image(values: np.ndarray, images: Tensor, dtype: torch.dtype) -> Tensor:

@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fewlabel.device import to_device
+
 KEPT_SHARE = 0.95
 """Training cuts texts to the length that this share of them has at most, so that a few long ones cost no time."""
 MAX_LENGTH = 128
@@ -29,7 +31,7 @@ class TokenViews:
     def __call__(self, name: str, indices: Tensor) -> Tensor:
         tokens = self.tokens.index_select(0, indices)
         if rate := self.rates.get(name, self.dropout):
-            dropped = torch.from_numpy(self.rng.random(tokens.shape) < rate).to(self.device, non_blocking=True)
+            dropped = to_device(self.rng.random(tokens.shape) < rate, self.device)
             # The first and last tokens mark the text's ends.
             dropped[:, 0] = False
             dropped.scatter_(1, (tokens >= 0).sum(1, keepdim=True) - 1, False)

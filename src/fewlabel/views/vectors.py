@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fewlabel.device import to_device
 from fewlabel.geometry import nearest
 
 MAX_CANDIDATES = 8192
@@ -48,4 +49,4 @@ class VectorViews:
         return self._on_device(self.rng.integers(choices, size=count))
 
     def _on_device(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(self.device, non_blocking=True)
+        return to_device(values, self.device)
