@@ -52,7 +52,7 @@ def speed(x, y, usb_python):
     with tempfile.TemporaryDirectory() as folder:
         np.savez(path := Path(folder, "images.npz"), x=x, y=y)
         for name, changes in REFERENCES.items() if usb_python else ():
-            command = [usb_python, HERE / "usb_step.py", path, "60", "30", json.dumps(changes)]
+            command = [usb_python, HERE / "usb.py", "step", path, "60", "30", json.dumps(changes)]
             references[name] = 1 / float(subprocess.check_output(command, text=True).split()[-1])
             print(f"semilearn softmatch, {name}: {references[name]:.1f} steps/s", flush=True)
     cases = [("softmatch", {"cuda_graph": False}), ("softmatch", {})]

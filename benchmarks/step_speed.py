@@ -49,7 +49,7 @@ def main():
 
     with tempfile.TemporaryDirectory() as folder:
         np.savez(path := Path(folder, "images.npz"), x=x, y=y)
-        script = [arguments.usb_python, Path(__file__).with_name("usb_step.py"), path, str(arguments.steps)]
+        script = [arguments.usb_python, Path(__file__).with_name("usb.py"), "step", path, str(arguments.steps)]
         usb = float(subprocess.run(script, check=True, stdout=subprocess.PIPE, text=True).stdout.split()[-1])
     print(f"semilearn softmatch: {usb:.2f} s")
 

@@ -19,7 +19,8 @@ from scipy.io import savemat
 
 from fewlabel import InputError
 from fewlabel.benchmark import datasets, presets, runner
-from fewlabel.benchmark.curves import PseudoLabelTally, calibration_error
+from fewlabel.scores import calibration_error
+from fewlabel.benchmark.curves import PseudoLabelTally
 from fewlabel.benchmark.splits import Balanced, LongTailed
 from fewlabel.benchmark.tables import published_errors
 from fewlabel.methods import METHODS, Step, Task
@@ -271,7 +272,7 @@ def test_long_tailed_sizes():
 
 def test_calibration_error():
     probs = torch.tensor([[1.0, 0], [0.95, 0.05], [0.55, 0.45], [0.42, 0.58]])
-    assert calibration_error(probs, torch.tensor([0, 1, 0, 1])) == approx((0.95 + 0.87) / 4)
+    assert calibration_error(probs.amax(1).numpy(), probs.argmax(1).numpy() == [0, 1, 0, 1]) == approx((0.95 + 0.87) / 4)
 
 
 def test_quantity_and_quality_leave_items_of_unknown_class_out_of_quality():

@@ -3,7 +3,6 @@ from math import cos, pi
 import numpy as np
 import pytest
 import torch
-from conftest import blobs
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -11,12 +10,12 @@ from pytest import approx
 from fewlabel.config import Training
 from fewlabel.device import Hardware
 from fewlabel.engine import loop
-from fewlabel.engine.batches import shuffled
-from fewlabel.engine.class_mix import estimate_class_mix
+from fewlabel.engine.batches import Shuffled
 from fewlabel.engine.learner import Learner
-from fewlabel.engine.monitor import STATUSES, PoolMonitor
+from fewlabel.engine.monitor import PoolMonitor
 from fewlabel.methods import Batch, Supervised, Task
 from fewlabel.modes.scratch import NETWORKS
+from fewlabel.record import STATUSES
 
 
 @pytest.mark.parametrize(
@@ -37,7 +36,7 @@ def test_the_small_network_takes_any_size(side):
 
 @given(st.integers(1, 30), st.integers(1, 70))
 def test_sampling_is_a_chain_of_permutations(size, count):
-    blocks = shuffled(size, count, np.random.default_rng(0), torch.device("cpu"))
+    blocks = Shuffled(size, count, np.random.default_rng(0), torch.device("cpu"))
     chain = torch.cat([next(blocks) for _ in range(size)]).view(count, size)
     assert (chain.sort(1).values == torch.arange(size)).all()
 
@@ -66,18 +65,10 @@ def test_with_a_deadline_the_clock_paces_all_but_the_warm_up(monkeypatch):
     assert list(loop._pace(4, warmup_steps=1, deadline=None)) == [0, 0.25, 0.5, 0.75]
 
 
-@pytest.mark.parametrize("sizes", [(300, 300, 300, 300), (1000, 300, 100, 50)])
-def test_the_class_mix_comes_from_the_pool_and_not_from_the_labels(sizes):
-    """The classes overlap, as real ones do. On clean ones the estimate overstates a skew, which moves no label."""
-    x, given, truth = map(torch.tensor, blobs(sizes, noise=1.5))
-    known = given >= 0
-    mix = estimate_class_mix(x[known].float(), given[known], x[~known].float(), labeling_noise=0.1)
-    torch.testing.assert_close(mix, truth[~known].bincount() / (~known).sum(), atol=0.05, rtol=0)
-
-
 def test_unsure_items_are_ambiguous_if_steady_and_hard_if_not():
     monitor = PoolMonitor(Task(2, 3, 10))
     for votes in ([0, 0, 1], [0, 0, 0], [0, 0, 1]):
-        monitor.count_gap(torch.arange(3), torch.eye(2)[votes])
-    statuses, gaps = monitor.finish(torch.tensor([[0.99, 0.01], [0.6, 0.4], [0.6, 0.4]]))
+        monitor(torch.arange(3), torch.eye(2)[votes])
+    statuses, gaps, mean, variability = monitor.finish(torch.tensor([0.99, 0.6, 0.6]), torch.tensor([0, 0, 0]))
+    assert (mean[1], variability[1]) == approx((0.9, 0.2), abs=1e-4)
     assert ([STATUSES[index] for index in statuses], gaps.tolist()) == (["easy", "ambiguous", "hard"], [4, 4, 0])

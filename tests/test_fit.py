@@ -92,7 +92,7 @@ def test_a_saved_model_predicts_without_its_encoder_or_the_cache(photos, encoder
     model = fewlabel.load(shutil.move("run/model", "elsewhere"))
     np.testing.assert_allclose(model.predict_proba("held_out"), expected, atol=1e-3)
     assert model.predict(["held_out/red/0.png", Image.open("held_out/blue/0.png")]) == ["red", "blue"]
-    assert {file.suffix for file in Path("elsewhere").rglob("*.*")} == {".json", ".safetensors"}
+    assert {file.suffix for file in Path("elsewhere").rglob("*.*")} == {".json", ".md", ".safetensors"}
     with pytest.raises(fewlabel.InputError, match="absent"):
         model.predict(["held_out/red/0.png", "absent.png"])
 
@@ -160,8 +160,8 @@ def test_a_grey_wide_resnet_reloads_and_takes_color_images():
 
 
 def test_time_sets_the_steps_and_scales_the_warm_up():
-    run = fewlabel.fit(blobs([50] * 3)[:2], time="2s")
-    assert run.settings["time"] == 2
+    run = fewlabel.fit(blobs([50] * 3)[:2], time="3s", method="cgmatch")
+    assert run.settings["time"] == 3
     assert run.settings["warmup_steps"] == run.settings["steps"] // 20
     assert run.metrics["steps"] > run.settings["warmup_steps"]
 

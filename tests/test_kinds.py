@@ -13,7 +13,7 @@ from conftest import read_csv, sentences
 from safetensors.torch import load_file
 
 import fewlabel
-from fewlabel import record
+from fewlabel import sheets
 from fewlabel.data import texts as text_files
 from fewlabel.data.audio import read_windows
 from fewlabel.methods import METHODS
@@ -29,7 +29,7 @@ def few(topics):
 
 def test_a_table_of_texts(command, text_encoder):
     texts, topics = sentences(40)
-    record.write_csv(Path("t.csv"), {"stars": range(41), "text": [*texts, " "], "category": [*few(topics), "pets"]})
+    sheets.write_csv(Path("t.csv"), {"stars": range(41), "text": [*texts, " "], "category": [*few(topics), "pets"]})
     status, _, errors = command("fit", "t.csv", "--out", "run", "--encoder", text_encoder, "--steps", 30)
     assert (status, "Reading texts from 'text' and labels from 'category'" in errors) == (0, True)
     assert [row["label"] for row in read_csv(Path("run/predictions.csv"))] == topics

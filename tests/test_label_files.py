@@ -8,7 +8,7 @@ from conftest import read_csv
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewlabel import InputError, record
+from fewlabel import InputError, sheets
 from fewlabel.data.classes import class_key
 from fewlabel.data.sources import read
 
@@ -113,8 +113,8 @@ def test_our_tables_read_back_as_label_files(given):
     labels = [
         f"={number}{label}".translate(str.maketrans("", "", ",;+ ")) for number, label in enumerate(given.values())
     ]
-    record.write_csv(Path("data.csv"), {"id": given, "x": range(len(given))})
-    record.write_csv(Path("labels.csv"), {"id": given, "label": labels, "confidence": [0.5] * len(given)})
+    sheets.write_csv(Path("data.csv"), {"id": given, "x": range(len(given))})
+    sheets.write_csv(Path("labels.csv"), {"id": given, "label": labels, "confidence": [0.5] * len(given)})
     items = read("data.csv", label_files="labels.csv")
     assert (items.ids, list(map(class_key, items.labels))) == (list(given), labels)
 

@@ -5,7 +5,7 @@ from conftest import read_csv
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewlabel import InputError, record
+from fewlabel import InputError, sheets
 from fewlabel.config import Training, parse_assignments, parse_duration
 
 
@@ -36,7 +36,7 @@ def test_assignments_read_back(settings):
 
 @given(st.lists(st.text("=+-@\t\r\n',\" a1é", min_size=1)))
 def test_no_cell_is_a_formula_and_no_text_is_lost(texts):
-    record.write_csv(Path("t.csv"), {"id": texts})
+    sheets.write_csv(Path("t.csv"), {"id": texts})
     for text, row in zip(texts, read_csv(Path("t.csv")), strict=True):
         cell = row["id"]
         assert cell in (text, f"'{text}")
@@ -44,4 +44,4 @@ def test_no_cell_is_a_formula_and_no_text_is_lost(texts):
 
 
 def test_ordinary_cells_are_unchanged():
-    assert all(record.as_text(cell) == cell for cell in ("cat/a-1.jpg", "-1", "+1", "007", "'tis"))
+    assert all(sheets.as_text(cell) == cell for cell in ("cat/a-1.jpg", "-1", "+1", "007", "'tis"))

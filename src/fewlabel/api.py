@@ -1,65 +1,59 @@
 """`fit` and `load`: the one place where the parts are wired together."""
 
 import time
-from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from torch import nn
 
-from fewlabel import record
-from fewlabel.classifier import Classifier, Predictions, fingerprints, require_readable, scorable
-from fewlabel.data.items import Items, LabelProblem, Layout
+from fewlabel import distributed as processes
+from fewlabel import run_folder, storage
+from fewlabel.classifier import Classifier, scorable
+from fewlabel.data.items import Items
 from fewlabel.data.sources import Data, PathLike, read
-from fewlabel.engine.loop import Trained
-from fewlabel.engine.monitor import STATUSES
+from fewlabel.engine.checkpoints import State
 from fewlabel.errors import InputError
-from fewlabel.head_start import start_from_head
-from fewlabel.methods import Method, Supervised
-from fewlabel.modes.finetune import Finetune
+from fewlabel.fitting import Fitting, require_two_classes
+from fewlabel.job import Sources, write_settings
+from fewlabel.kinds.previews import small_previews
+from fewlabel.methods import Method
 from fewlabel.network import Builder
 from fewlabel.own_code import find_own
 from fewlabel.plan import Plan
-from fewlabel.progress import Reporter
-from fewlabel.trainer import Trainer
-
-MAX_CLASSES = 10_000
+from fewlabel.progress import Point, Reporter, Tracking
+from fewlabel.record import Record
+from fewlabel.report.card import write_card
+from fewlabel.report.examples import Examples
+from fewlabel.report.page import write_report
 
 
 @dataclass(repr=False, eq=False)
 class Run(Classifier):
-    """A trained model, with what `fit` writes about it."""
+    """A trained model, with the `record` of its training. The record's fields can be read here too."""
 
-    table: dict[str, list[Any]]
-    """The columns of predictions.csv."""
-    skipped: dict[str, str]
-    label_problems: Sequence[LabelProblem]
-    metrics: dict[str, Any]
-    settings: dict[str, Any]
+    record: Record = None  # type: ignore[assignment]
 
-    def write(self, folder: Path) -> None:
-        self.save(folder / record.MODEL)
-        record.write_csv(folder / record.PREDICTIONS, self.table)
-        record.write_skipped(folder / record.SKIPPED, self.skipped)
-        problems = {name: [getattr(row, name) for row in self.label_problems] for name in LabelProblem._fields}
-        record.write_csv(folder / record.LABEL_PROBLEMS, problems)
-        record.write_json(folder / record.SETTINGS, self.settings)
-        record.write_json(folder / record.METRICS, self.metrics)
+    def __getattr__(self, name: str) -> Any:
+        if name not in Record.__dataclass_fields__:
+            raise AttributeError(name)
+        return getattr(self.record, name)
 
 
-def load(run: PathLike, *, device: str = "auto", model: str | Builder | None = None) -> Classifier:
+def load(
+    run: PathLike, *, device: str = "auto", model: str | Builder | None = None, precision: str = "auto"
+) -> Classifier:
     """The model of a run, from the run's folder or its `model` folder. It needs no network and no cache.
 
-    `model` is the function that built the network, if it was the user's own.
+    `model` is the function that built the network, if it was the user's own. With `precision="float32"`, nothing
+    runs in bfloat16.
     """
-    folder = Path(run).expanduser()
-    for candidate in (folder / record.MODEL, folder):
-        if (candidate / record.MODEL_JSON).is_file():
-            return Classifier.load(candidate, device, find_own(model) if isinstance(model, str) else model)
+    run_folder.complete(folder := Path(run).expanduser())
+    for candidate in (folder / run_folder.MODEL, folder):
+        if (candidate / run_folder.MODEL_JSON).is_file():
+            return Classifier.load(candidate, device, find_own(model) if isinstance(model, str) else model, precision)
     raise InputError(f"{run} holds no model. Give the folder that fit wrote with --out.")
 
 
@@ -68,6 +62,7 @@ def fit(
     out: PathLike | None = None,
     *,
     labels: PathLike | Sequence[PathLike] = (),
+    corrections: PathLike | Sequence[PathLike] = (),
     unlabeled: Data | None = None,
     test: Data | None = None,
     method: str | type[Method] = "auto",
@@ -77,108 +72,97 @@ def fit(
     input_columns: str | Sequence[str] = (),
     sheet: str | None = None,
     overwrite: bool = False,
+    resume: bool = False,
+    distributed: bool = False,
+    callback: Callable[[Point], None] | None = None,
+    tensorboard: PathLike | None = None,
     reporter: Reporter | None = None,
     **settings: Any,
 ) -> Run:
     """Train on the labeled and unlabeled items of `data`, label them all, and write the run to `out`.
 
-    `settings` are `steps`, `time`, `seed`, `encoder`, `model` and anything that `--set` takes.
+    `settings` are `steps`, `time`, `seed`, `encoder`, `model` and anything that `--set` takes. `callback` gets the
+    figures of about a hundred steps. With `distributed`, every process that `torchrun` started must make this call.
     """
-    began = time.monotonic()
-    plan = Plan.check(method, train, settings)
+    began, folder = time.monotonic(), None if out is None else Path(out).expanduser()
+    if resume and (overwrite or not folder):
+        raise InputError("--resume goes on with the run in --out. Give it with --out, and without --overwrite.")
+    sources = Sources(data, labels, corrections, unlabeled, test, id_column, label_column, input_columns, sheet)
+    with ExitStack() as stack:
+        if distributed:
+            stack.enter_context(processes.joined(settings.get("device", "auto")))
+        plan, writes = Plan.check(method, train, settings), processes.rank() == 0
+        reporter = stack.enter_context(_tracking(reporter, callback, tensorboard)) if writes else Reporter()
+        items, test_items = _read(sources, reporter)
+
+        earlier = None
+        if folder and writes:
+            stack.enter_context(storage.owning(folder))
+            run_folder.make_room(folder, overwrite=overwrite, resume=resume)
+            earlier = _earlier(folder) if resume else None
+        earlier = processes.from_first(earlier)
+        identity = earlier.values["identity"] if isinstance(earlier, State) else earlier and earlier.identity
+        if (
+            identity
+            and plan.settings.time
+            and "image_size" not in plan.given
+            and identity["settings"].get("image_size")
+        ):
+            plan = Plan.check(method, train, settings | {"image_size": identity["settings"]["image_size"]})
+
+        stack.enter_context(torch.enable_grad())
+        fitting = Fitting.read(items, test_items, plan, reporter, began)
+        if identity:
+            fitting.require_same(identity)
+        if folder and isinstance(earlier, Record):
+            reporter.note("This run is finished already.")
+            return Run(**vars(load(folder, device=plan.settings.device, model=plan.own_network)), record=earlier)
+        model, record = fitting.fit(folder and folder / run_folder.CHECKPOINT, earlier)  # type: ignore[arg-type]
+        if folder and writes:
+            with processes.alone():
+                _write(folder, model, record, fitting.items, sources, reporter)
+    return Run(**vars(model), record=record)
+
+
+@contextmanager
+def _tracking(
+    reporter: Reporter | None, callback: Callable[[Point], None] | None, tensorboard: PathLike | None
+) -> Iterator[Reporter]:
     reporter = reporter or Reporter()
-    layout = Layout(
-        None, id_column, label_column, [input_columns] if isinstance(input_columns, str) else input_columns, sheet
-    )
-    items = read(data, layout, label_files=labels, pool=unlabeled, exclude=[test])
+    callbacks = [reporter.point, *filter(None, [callback])]
+    if tensorboard is None:
+        yield Tracking(reporter, callbacks)
+    else:
+        from fewlabel.boards import TensorBoard
+
+        with closing(TensorBoard(Path(tensorboard).expanduser())) as board:
+            yield Tracking(reporter, [*callbacks, board])
+
+
+def _read(sources: Sources, reporter: Reporter) -> tuple[Items, Items | None]:
+    items = sources.read()
     for note in items.notes:
         reporter.note(note)
-    _require_two_classes(items)
-    test_items = None if test is None else scorable(read(test, items.layout, classes=items.classes), items.classes)
-
-    with nullcontext() if out is None else record.new_run(Path(out).expanduser(), overwrite) as folder:
-        with torch.enable_grad():
-            run = _fit(items, test_items, plan, reporter, began)
-        if folder:
-            run.write(folder)
-    return run
+    require_two_classes(items)
+    if sources.test is None:
+        return items, None
+    return items, scorable(read(sources.test, items.layout, classes=items.classes), items.classes)
 
 
-def _fit(items: Items, test_items: Items | None, plan: Plan, reporter: Reporter, began: float) -> Run:
-    mode, found_classes = plan.mode.start(items, plan.settings), items.classes
-    test = None if test_items is None else mode.read(test_items, reporter)
-    if test:
-        require_readable(test[0])
-    items, inputs = mode.read(items, reporter)
-    _require_two_classes(items)
-    for name in sorted(set(found_classes) - set(items.classes)):
-        reporter.note(f"No item of the class {name!r} could be read, so the model does not know it.")
-    labeled = items.labeled_rows()
-    counts = {"labeled": len(labeled), "unlabeled": len(items) - len(labeled), "skipped": len(items.skipped)}
-    if not counts["unlabeled"] and plan.method is not Supervised:
-        reporter.note("There are no unlabeled items, so only the labels are used.")
-        plan = replace(plan, method_name="supervised", method=Supervised, options={})
-
-    trainer = Trainer.on(inputs, items.class_numbers(items.classes), plan, mode)
-    trained_on = fingerprints(items)[np.argsort([label is None for label in items.labels], kind="stable")]
-    own_network = plan.settings.model if plan.own_network else None
-
-    def classifier(network: nn.Module) -> Classifier:
-        return Classifier(
-            items.classes, mode, network, plan.hardware, items.layout, trained_on, len(labeled), own_network
-        )
-
-    end = None if plan.settings.time is None else began + plan.settings.time
-    scores = {}
-    if test and plan.method is not Supervised:
-        scores["labels_only"] = classifier(trainer.labels_only(end, reporter)).score(*test)
-    if isinstance(mode, Finetune):
-        start_from_head(trainer, mode, items, end, reporter)
-    learner, deadline = trainer.prepare(end, len(items) + (len(test[0]) if test else 0), reporter)
-    reporter.settings(plan.resolved(learner))
-    trained = trainer.run(learner, f"Training {plan.method_name}", reporter, deadline)
-
-    model = classifier(learner.average)
-    if test:
-        score = model.score(*test)
-        scores = {"test": score, "labels_only": score} | scores
-    table = _table(model.predictions(items, inputs), trained, trainer.data.pool)
-    metrics = {"counts": counts, "classes": model.classes, "method": plan.method_name, "steps": trained.steps}
-    metrics |= {"seconds": round(time.monotonic() - began, 2), **scores}
-    return Run(
-        **vars(model),
-        table=table,
-        skipped=items.skipped,
-        label_problems=items.label_problems,
-        metrics=metrics,
-        settings=plan.resolved(learner),
-    )
+def _earlier(folder: Path) -> State | Record | None:
+    """What there is to resume."""
+    if (folder / run_folder.CHECKPOINT).exists():
+        return State.read(folder / run_folder.CHECKPOINT)
+    return Record.read(folder) if run_folder.is_run(folder) else None
 
 
-def _require_two_classes(items: Items) -> None:
-    require_readable(items)
-    classes = items.classes
-    how = "with a folder for each class, a 'label' column (or --label-column), --labels, or the array y"
-    unread = f" ({len(items.skipped):,} items could not be read)" if items.skipped else ""
-    for name, label, problem in items.label_problems[:1]:
-        unread += f" ({len(items.label_problems):,} labels could not be used, such as {label!r} of {name!r}: {problem})"
-    if not classes:
-        raise InputError(f"Found no labels{unread}. Label a few items of each class, {how}.")
-    if len(classes) == 1:
-        sign = " In an array, -1 means no label, so give such a class another name." * (classes == ["1"])
-        raise InputError(f"Found only one class, {classes[0]!r}{unread}. Label at least two, {how}.{sign}")
-    if len(classes) > MAX_CLASSES:
-        raise InputError(
-            f"Found {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Check that the labels are classes."
-        )
-
-
-def _table(predictions: Predictions, trained: Trained, pool: torch.Tensor) -> dict[str, list[Any]]:
-    items = predictions.items
-    statuses: list[str] = ["labeled"] * len(items)
-    gaps: list[int | None] = [None] * len(items)
-    if len(pool):
-        probs = torch.from_numpy(predictions.probabilities).to(pool.device)[pool]
-        for row, status, gap in zip(*(x.tolist() for x in (pool, *trained.monitor.finish(probs))), strict=True):
-            statuses[row], gaps[row] = STATUSES[status], gap
-    return predictions.columns() | {"given_label": items.labels, "status": statuses, "count_gap": gaps}
+def _write(folder: Path, model: Classifier, record: Record, items: Items, sources: Sources, reporter: Reporter) -> None:
+    examples = Examples.choose(record)
+    record.previews = small_previews(items, examples.rows(), reporter)
+    with storage.staging(folder) as scratch:
+        model.save(scratch / run_folder.MODEL)
+        write_card(scratch / run_folder.MODEL, record)
+        record.write(scratch)
+        write_settings(scratch / run_folder.RERUN, sources, record.settings)
+        write_report(scratch / run_folder.REPORT, record, folder, examples)
+    (folder / run_folder.CHECKPOINT).unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import compress
 from pathlib import Path
@@ -14,18 +14,21 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from fewlabel import record
 from fewlabel.data.items import Items, Layout
 from fewlabel.data.sources import Data, PathLike, read
 from fewlabel.device import Hardware
 from fewlabel.engine.inference import in_chunks
 from fewlabel.errors import InputError, first_line
 from fewlabel.modes import MODES, Mode
-from fewlabel.network import Builder
+from fewlabel.network import Builder, Network
 from fewlabel.progress import Reporter
+from fewlabel.run_folder import MODEL_JSON
+from fewlabel.sheets import write_json
+from fewlabel.survey.foreign import Foreignness
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WEIGHTS = "weights.safetensors"
+BLOCK_VALUES = 2**23
 
 
 @dataclass(frozen=True)
@@ -34,22 +37,44 @@ class Predictions:
 
     items: Items
     classes: list[str]
+    leaders: np.ndarray
+    """The likeliest class and the runner-up, as positions in `classes`."""
+    leading: np.ndarray
+    """Their probabilities."""
+    none_of_these: np.ndarray
     probabilities: np.ndarray
+    """A column for each class, unless they were not asked for."""
 
     @property
     def labels(self) -> list[str]:
-        return [self.classes[index] for index in self.probabilities.argmax(1)]
+        return [self.classes[index] for index in self.leaders[:, 0].tolist()]
 
     def columns(self) -> dict[str, list[Any]]:
-        confidence = self.probabilities.max(1).astype(float).round(4).tolist()
-        return {"id": self.items.ids, "label": self.labels, "confidence": confidence}
+        confidence, foreign = (
+            values.astype(float).round(4).tolist() for values in (self.leading[:, 0], self.none_of_these)
+        )
+        return {"id": self.items.ids, "label": self.labels, "confidence": confidence, "none_of_these": foreign}
+
+
+class Verdict(nn.Module):
+    """From logits and features to calibrated probabilities and the score for none of the classes."""
+
+    temperature: Tensor
+
+    def __init__(self, width: int, num_classes: int) -> None:
+        super().__init__()
+        self.register_buffer("temperature", torch.ones(()))
+        self.foreignness = Foreignness(width, num_classes)
+
+    def forward(self, logits: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
+        return (logits / self.temperature).softmax(1), self.foreignness(features)
 
 
 @dataclass(repr=False, eq=False)
 class Classifier:
     classes: list[str]
     mode: Mode
-    network: nn.Module
+    network: Network
     hardware: Hardware
     layout: Layout
     trained_on: np.ndarray
@@ -57,21 +82,24 @@ class Classifier:
     labeled: int
     own_network: str | None
     """Where the network's code came from, if it is the user's own."""
+    verdict: Verdict | None = None
+    """Without one, probabilities are the network's own, and no item is foreign."""
 
     def __repr__(self) -> str:
         return f"<fewlabel {self.mode.name} model of {len(self.classes)} classes>"
 
     def predict(self, data: Data) -> list[str]:
         """The class of each item, in order. An unreadable item is an error; `classify` lists it instead."""
-        return self._classify_all(data).labels
+        return _complete(self.classify(data, probabilities=False)).labels
 
     def predict_proba(self, data: Data) -> np.ndarray:
         """One row per item and one column for each of `classes`."""
-        return self._classify_all(data).probabilities
+        return _complete(self.classify(data)).probabilities
 
-    def classify(self, data: Data, reporter: Reporter | None = None) -> Predictions:
+    def classify(self, data: Data, reporter: Reporter | None = None, *, probabilities: bool = True) -> Predictions:
         """Predictions for the readable items. The others are in the result's `items.skipped`."""
-        return self.predictions(*self.mode.read(read(data, self.layout, labeled=False), reporter or Reporter()))
+        items, inputs = self.mode.read(read(data, self.layout, labeled=False), reporter or Reporter())
+        return self.predictions(items, self.features(inputs), probabilities=probabilities)
 
     def evaluate(
         self, data: Data, reporter: Reporter | None = None, *, labels: PathLike | Sequence[PathLike] = ()
@@ -80,26 +108,50 @@ class Classifier:
         items = scorable(read(data, self.layout, label_files=labels, classes=self.classes), self.classes)
         return self.score(*self.mode.read(items, reporter or Reporter()))
 
-    def _classify_all(self, data: Data) -> Predictions:
-        predictions = self.classify(data)
-        for name, reason in predictions.items.skipped.items():
-            raise InputError(f"Cannot read the item {name!r}: {reason}. Remove it, or use classify() to skip it.")
-        return predictions
+    def halves(self) -> tuple[nn.Module, nn.Module]:
+        """The network, split where its features are. Fixed features are its input."""
+        return (
+            (nn.Identity(), self.network) if self.mode.fixed_features else (self.network.body, self.network.classifier)
+        )
 
-    def predictions(self, items: Items, inputs: Tensor) -> Predictions:
-        """For what `mode.read` returned."""
+    def features(self, inputs: Tensor) -> Iterator[Tensor]:
+        """For what `mode.read` returned, a block at a time."""
+        for block in inputs.split(self.block_rows(inputs)):
+            yield in_chunks(self.halves()[0], self._scaled, block, self.hardware)
+
+    def block_rows(self, inputs: Tensor) -> int:
+        return max(BLOCK_VALUES // max(inputs[:1].numel(), len(self.classes)), 256)
+
+    def _scaled(self, rows: Tensor) -> Tensor:
+        return self.mode.scale(rows.to(self.hardware.device))
+
+    @torch.no_grad()
+    def logits(self, features: Tensor) -> Tensor:
+        return self.halves()[1](features.to(self.hardware.device)).float()
+
+    def predictions(self, items: Items, features: Iterable[Tensor], *, probabilities: bool = False) -> Predictions:
         require_readable(items)
-        probs = probabilities(self.network, self.mode, inputs, self.hardware)
-        return Predictions(items, self.classes, probs.cpu().numpy())
+        parts = []
+        for block in features:
+            logits = self.logits(block)
+            probs, foreign = self.verdict(logits, block) if self.verdict else (logits.softmax(1), logits[:, 0] * 0)
+            leading, leaders = probs.topk(2)
+            parts.append(
+                [part.cpu().numpy() for part in (leaders, leading, foreign, probs if probabilities else leading[:, :0])]
+            )
+        return Predictions(items, self.classes, *map(np.concatenate, zip(*parts, strict=True)))
 
     def score(self, items: Items, inputs: Tensor) -> dict[str, Any]:
-        """Accuracy on the items that training never saw. Without any, on those of its pool; else on all."""
-        pairs = list(zip(items.labels, self.predictions(items, inputs).labels, strict=True))
+        return self.score_predictions(self.predictions(items, self.features(inputs)))[0]
+
+    def score_predictions(self, predictions: Predictions) -> tuple[dict[str, Any], np.ndarray]:
+        """Accuracy, and which items it counts: those that training never saw, else those of its pool, else all."""
+        items = predictions.items
         marks = fingerprints(items)
         seen, labeled = np.isin(marks, self.trained_on), np.isin(marks, self.trained_on[: self.labeled])
         groups = {"held_out": ~seen, "pool": ~labeled, "labeled": labeled}
         scored_on = next(name for name, members in groups.items() if members.any())
-        pairs = list(compress(pairs, groups[scored_on]))
+        pairs = list(compress(zip(items.labels, predictions.labels, strict=True), groups[scored_on]))
         totals = Counter(truth for truth, _ in pairs)
         right = Counter(truth for truth, guess in pairs if truth == guess)
         per_class = {name: right[name] / totals[name] for name in items.classes if totals[name]}
@@ -114,10 +166,10 @@ class Classifier:
             "label_problems": [problem._asdict() for problem in items.label_problems],
             "unknown_classes": [name for name in items.classes if name not in self.classes],
             "skipped": items.skipped,
-        }
+        }, groups[scored_on]
 
     def _layers(self) -> nn.Module:
-        return nn.ModuleDict({"scale": self.mode.scale, "network": self.network})
+        return nn.ModuleDict({"scale": self.mode.scale, "network": self.network, "verdict": self.verdict})  # type: ignore[dict-item]
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -134,12 +186,12 @@ class Classifier:
             "layout": asdict(self.layout),
             "labeled": self.labeled,
         }
-        record.write_json(folder / record.MODEL_JSON, description)
+        write_json(folder / MODEL_JSON, description)
 
     @classmethod
-    def load(cls, folder: Path, device: str, own: Builder | None) -> Self:
+    def load(cls, folder: Path, device: str, own: Builder | None, precision: str) -> Self:
         try:
-            saved = json.loads((folder / record.MODEL_JSON).read_bytes())
+            saved = json.loads((folder / MODEL_JSON).read_bytes())
             if saved["format_version"] > FORMAT_VERSION:
                 raise InputError(f"The model in {folder} was saved by a newer fewlabel. Upgrade fewlabel to use it.")
             if saved["own_network"] and not own:
@@ -148,13 +200,17 @@ class Classifier:
                     f"The model in {folder} has its own network, {saved['own_network']}, and loading never runs "
                     "code unasked. Name that function with --model, or with model= in Python."
                 )
-            hardware = Hardware.choose(device, "float32" if saved["precision"] == "float32" else "auto")
+            hardware = Hardware.choose(device, "float32" if saved["precision"] == "float32" else precision)
+            if precision == "float32":
+                saved["input"]["encoder_precision"] = precision
             mode = MODES[saved["train"]].restore(saved["input"], folder, hardware)
             with torch.random.fork_rng(devices=[]):
                 network = mode.network(len(saved["classes"]), own)
             weights = load_file(folder / WEIGHTS)
             training = Layout(**saved["layout"]), weights.pop("trained_on").numpy(), saved["labeled"]
             model = cls(saved["classes"], mode, network, hardware, *training, saved["own_network"])
+            if (cores := weights.get("verdict.foreignness.cores")) is not None:
+                model.verdict = Verdict(cores.shape[1], len(model.classes))
             model._layers().load_state_dict(weights)
         except InputError:
             raise
@@ -166,6 +222,12 @@ class Classifier:
 
 def probabilities(network: nn.Module, mode: Mode, inputs: Tensor, hardware: Hardware) -> Tensor:
     return in_chunks(network, lambda rows: mode.scale(rows.to(hardware.device)), inputs, hardware).softmax(1)
+
+
+def _complete(predictions: Predictions) -> Predictions:
+    for name, reason in predictions.items.skipped.items():
+        raise InputError(f"Cannot read the item {name!r}: {reason}. Remove it, or use classify() to skip it.")
+    return predictions
 
 
 def fingerprints(items: Items) -> np.ndarray:

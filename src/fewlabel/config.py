@@ -21,6 +21,7 @@ from fewlabel.errors import InputError, unknown
 
 T = TypeVar("T")
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
+_SHARE = r"([^=]+)=\s*([\d.]+)%?\s*(?:,|$)"
 _DURATION_PART = r"(\d+(?:\.\d+)?)\s*(h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*"
 
 
@@ -49,6 +50,15 @@ def _split_commas(value: Any) -> Any:
     return value.strip("[]()").split(",") if isinstance(value, str) else value
 
 
+def _parse_mix(value: Any) -> Any:
+    """`cat=3,dog=1`, or `even`, which names no class."""
+    if not isinstance(value, str):
+        return {str(name): share for name, share in value.items()} if isinstance(value, Mapping) else value
+    if not re.fullmatch(rf"even|(?:{_SHARE})+", value):
+        raise ValueError("give each class's share or count, as in cat=3,dog=1, or the word even")
+    return {name.strip(): share for name, share in re.findall(_SHARE, value)}
+
+
 def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
     if bounds[0] > bounds[1]:
         raise ValueError("give the lower bound first")
@@ -61,6 +71,8 @@ Interval = Annotated[tuple[Fraction, Fraction], BeforeValidator(_split_commas), 
 PerChannel = Annotated[tuple[PositiveFloat, PositiveFloat, PositiveFloat], BeforeValidator(_split_commas)]
 BatchSize = Annotated[int, Field(ge=1, le=65536)]
 Precision = Literal["auto", "float32", "bfloat16"]
+SurveyPart = Literal["smoothing", "refining", "mix", "doubts", "fallback"]
+ClassMix = Annotated[dict[str, PositiveFloat], BeforeValidator(_parse_mix)]
 Duration = Annotated[PositiveFloat, BeforeValidator(parse_duration)]
 
 
@@ -122,5 +134,8 @@ class Training(Validated):
     model: str | None = None
     device: str = "auto"
     precision: Precision = "auto"
+    class_mix: ClassMix | None = None
+    max_pool: PositiveInt | None = None
+    checkpoint_every: PositiveInt | None = None
     cuda_graph: bool | None = None
     compile: bool | None = None

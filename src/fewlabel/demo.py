@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 from fewlabel.api import fit
 from fewlabel.data.sources import PathLike
 
-METHODS = {"supervised": "Labels alone", "softmatch": "SoftMatch", "cgmatch": "CGMatch"}
+METHODS = {"supervised": "Labels alone", "softmatch": "SoftMatch", "cgmatch": "CGMatch", "auto": "auto"}
 DRAWS, LABELS_PER_CLASS, TEST_SIZE = 3, 4, 500
 DESCRIPTION = (
     f"scikit-learn's 1,797 handwritten digits: {LABELS_PER_CLASS} labels per class, {TEST_SIZE} digits held out "
@@ -18,7 +18,7 @@ DESCRIPTION = (
 
 
 def compare(out: PathLike | None, overwrite: bool) -> Iterator[tuple[str, float, float]]:
-    """Each method's name, and the mean and spread of its test accuracy. `out` gets CGMatch's first run."""
+    """Each method's name, and the mean and spread of its test accuracy. `out` gets the first run of auto."""
     x, y = load_digits(return_X_y=True)
     for method, title in METHODS.items():
         accuracies = []
@@ -27,7 +27,7 @@ def compare(out: PathLike | None, overwrite: bool) -> Iterator[tuple[str, float,
             given = np.full(len(train), -1)
             for digit in np.unique(y):
                 given[np.flatnonzero(y[train] == digit)[:LABELS_PER_CLASS]] = digit
-            if (method, draw) == ("cgmatch", 0) and out:
+            if (method, draw) == ("auto", 0) and out:
                 run = fit((x[train], given), out, test=(x[test], y[test]), method=method, overwrite=overwrite)
             else:
                 run = fit((x[train], given), method=method, seed=draw)

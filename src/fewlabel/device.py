@@ -3,7 +3,7 @@
 import ctypes
 import platform
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -55,6 +55,17 @@ class Hardware:
                 torch.get_device_module(device).set_rng_state(state, device)
             yield
 
+    def random_state(self) -> dict[str, torch.Tensor]:
+        state = {"cpu": torch.get_rng_state()}
+        if self.device.type != "cpu":
+            state[self.device.type] = torch.get_device_module(self.device).get_rng_state(self.device)
+        return state
+
+    def set_random_state(self, state: Mapping[str, torch.Tensor]) -> None:
+        torch.set_rng_state(state["cpu"])
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).set_rng_state(state[self.device.type], self.device)
+
     def wait(self) -> None:
         """Let queued work finish, so that a clock can be read."""
         if self.device.type != "cpu":
@@ -75,6 +86,11 @@ def fastest_kernels() -> Iterator[None]:
         yield
     finally:
         torch.backends.cudnn.benchmark = before
+
+
+def has_room(device: torch.device, size: int) -> bool:
+    """Whether so many bytes would leave most of a GPU's free memory for training."""
+    return device.type != "cuda" or size < torch.cuda.mem_get_info(device)[0] / 3
 
 
 def can_compile() -> bool:

@@ -28,7 +28,7 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise InputError(
-            f'Reading {purpose} needs the package {error.name}. In fewlabel\'s folder, run: pip install ".[{extra}]"'
+            f'{purpose} needs the package {error.name}. In fewlabel\'s folder, run: pip install ".[{extra}]"'
         ) from None
 
 

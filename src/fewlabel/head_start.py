@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from fewlabel.assessment import Prior
 from fewlabel.classifier import probabilities
 from fewlabel.data.items import Items
 from fewlabel.engine.batches import TrainingSet
@@ -18,28 +19,37 @@ from fewlabel.progress import Reporter
 from fewlabel.trainer import Trainer
 from fewlabel.views import Substituted
 
-SHARED_SETTINGS = ("seed", "device", "encoder", "encoder_precision")
+SHARED_SETTINGS = ("seed", "device", "encoder", "encoder_precision", "class_mix")
 TAUGHT_SHARE, TEACHING_TIME = 0.7, 0.3
 
 
-def start_from_head(tuner: Trainer, mode: Finetune, items: Items, end: float | None, reporter: Reporter) -> None:
-    """Train a head on the cached embeddings, and make it the start of the mode's networks."""
+def start_from_head(
+    tuner: Trainer, mode: Finetune, items: Items, end: float | None, reporter: Reporter
+) -> Prior | None:
+    """Train a head on the cached embeddings, and make it the start of the mode's networks. Returns what it found."""
     plan = tuner.plan
     fits = mode.adapter.side == mode.adapter.own_side
     if not fits and plan.method is Supervised:
-        return  # Learning the head's labels would be a use of the pool.
-    options = {key: value for key, value in plan.given.items() if key in plan.method.Options.model_fields}
+        return None  # Learning the head's labels would be a use of the pool.
+    # Options that follow from the mode or the run's length would not suit the head.
+    fields = plan.method.Options.model_fields.items()
+    shared = {
+        key: field.default for key, field in fields if field.default is not None and key not in mode.method_defaults
+    }
+    options = {key: plan.options[key] for key in shared if plan.options[key] != shared[key]}
     head_plan = Plan.check(plan.method, Head.name, plan.settings.model_dump(include={*SHARED_SETTINGS}) | options)
     head_mode = Head.start(items, head_plan.settings)  # type: ignore[arg-type]
     _, vectors = head_mode.read(items, reporter)
-    trainer = Trainer.on(vectors, items.class_numbers(items.classes), head_plan, head_mode)
+    trainer = Trainer.on(vectors, items.class_numbers(items.classes), items.classes, head_plan, head_mode)
     head = trainer.run(trainer.prepare(None, 0, reporter)[0], "Training the head", reporter).learner.average
+    probs = probabilities(head, head_mode, vectors, head_plan.hardware)[tuner.data.pool]
+    guesses = probs.argmax(1).cpu()[trainer.sample.pool]
 
     if fits:
         mode.start_from = mode.under(head_mode.scale, head.classifier.requires_grad_())
     else:
-        probs = probabilities(head, head_mode, vectors, head_plan.hardware)
-        mode.start_from = _taught(tuner, probs[tuner.data.pool], end, reporter)
+        mode.start_from = _taught(tuner, probs, end, reporter)
+    return Prior(trainer.survey, guesses) if len(guesses) else None
 
 
 def _taught(tuner: Trainer, probs: Tensor, end: float | None, reporter: Reporter) -> Network:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from fewlabel.distributed import splitting_rows
+
 Builder = Callable[[int, int], nn.Module]
 """Makes a network from the number of input channels or features, and the number of classes."""
 
@@ -31,7 +33,8 @@ class Network(nn.Module):
 
     def outputs(self, x: Tensor) -> Outputs:
         if self.map_layers is not None and isinstance(self.body, nn.Sequential):
-            feature_map = self.body[: self.map_layers](x)
+            with splitting_rows(trunk := self.body[: self.map_layers]):
+                feature_map = trunk(x)
             features = self.body[self.map_layers :](feature_map)
             feature_map = feature_map.movedim(1, -1)  # A channels-last map then flattens without a copy.
         else:

@@ -1,11 +1,15 @@
 """From what the user asked for to checked settings, before any data is read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from fewlabel import __version__
+import torch
+from torch import Tensor
+
+from fewlabel import __version__, distributed
 from fewlabel.config import Training, refuse_unknown
+from fewlabel.data.classes import class_key
 from fewlabel.device import Hardware, can_compile
 from fewlabel.engine.learner import Learner
 from fewlabel.errors import InputError, unknown
@@ -14,7 +18,6 @@ from fewlabel.modes import MODES, Mode
 from fewlabel.network import Builder
 from fewlabel.own_code import find_own
 
-AUTO = "cgmatch"
 COMPILE_STEPS, COMPILE_SECONDS = 10_000, 180
 """A shorter run on a GPU does not repay the time that compiling takes."""
 
@@ -46,12 +49,28 @@ class Plan:
             given["model"], own_network = _find_network(given["model"], mode)
 
         refuse_unknown(given, [mode.Settings, method_class.Options])
-        settings = mode.Settings.pick(given)
+        suited = dict(mode.guided_defaults if method_class.guided else {})
+        if "time" in given:
+            suited.pop("steps", None)
+        settings = mode.Settings.pick(suited | given)
         options = method_class.Options.pick({**mode.method_defaults, **given}).model_dump()
         hardware = Hardware.choose(settings.device, settings.precision)
         settings.device, settings.precision = str(hardware.device), hardware.precision
         _choose_speedups(settings, mode, hardware, ours=method_class in METHODS.values() and not own_network)
         return cls(method_class.__name__.lower(), method_class, options, mode, settings, hardware, own_network, given)
+
+    def class_mix(self, classes: Sequence[str]) -> Tensor | None:
+        """Each class's share of the pool, if the settings say."""
+        named = self.settings.class_mix
+        if named is None and not (self.method.guided and self.options.get("align") == "uniform"):
+            return None
+        shares = {class_key(name): share for name, share in (named or dict.fromkeys(classes, 1.0)).items()}
+        for name in (name for name in named or () if class_key(name) not in map(class_key, classes)):
+            raise unknown("class in class_mix", name, classes)
+        for name in (name for name in classes if class_key(name) not in shares):
+            raise InputError(f"class_mix has no share for {name!r}. Give one for every class.")
+        mix = torch.tensor([shares[class_key(name)] for name in classes])
+        return mix / mix.sum()
 
     def resolved(self, learner: Learner) -> dict[str, Any]:
         """Every setting, with those that scale with the run filled in."""
@@ -67,10 +86,9 @@ class Plan:
 
 def find_method(method: str | type[Method]) -> type[Method]:
     if isinstance(method, str) and ":" not in method:
-        name = AUTO if method.lower() == "auto" else method.lower()
-        if name not in METHODS:
-            raise unknown("method", method, ["auto", *METHODS])
-        return METHODS[name]
+        if method.lower() not in METHODS:
+            raise unknown("method", method, METHODS)
+        return METHODS[method.lower()]
     found = find_own(method) if isinstance(method, str) else method
     if not (isinstance(found, type) and issubclass(found, Method)):
         raise InputError(f"{method} is not a method. Give a subclass of fewlabel.methods.Method.")
@@ -82,7 +100,7 @@ def _choose_speedups(settings: Training, mode: type[Mode], hardware: Hardware, *
     on_cuda = hardware.device.type == "cuda"
     if settings.cuda_graph and not on_cuda:
         raise InputError(f"cuda_graph needs a CUDA device, and the device is {hardware.device}. Leave it out.")
-    automatic = on_cuda and ours and mode.fixed_shapes
+    automatic = on_cuda and ours and mode.fixed_shapes and distributed.size() == 1
     settings.fill("cuda_graph", automatic)
     is_long = (settings.steps or 0) >= COMPILE_STEPS or (settings.time or 0) >= COMPILE_SECONDS
     settings.fill("compile", automatic and is_long and bool(mode.models) and can_compile())

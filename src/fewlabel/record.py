@@ -1,92 +1,96 @@
-"""A run's folder, and the tables that we write."""
+"""What a run stores beside its model. Reading it needs no PyTorch."""
 
-import csv
 import json
-import os
-import re
-import shutil
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-from fewlabel.errors import InputError
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
 
-MODEL, MODEL_JSON = "model", "model.json"
-PREDICTIONS, METRICS, SKIPPED, SETTINGS = "predictions.csv", "metrics.json", "skipped.csv", "settings.json"
-LABEL_PROBLEMS = "label_problems.csv"
-ENTRIES = (MODEL, PREDICTIONS, SKIPPED, LABEL_PROBLEMS, SETTINGS, METRICS)
+from fewlabel import run_folder as names
+from fewlabel.errors import InputError, first_line
+from fewlabel.progress import Point
+from fewlabel.sheets import read_csv, write_csv, write_json, write_skipped
 
-
-def is_run(folder: Path) -> bool:
-    return (folder / MODEL / MODEL_JSON).is_file() and (folder / SETTINGS).is_file()
-
-
-def _refuse_to_replace(out: Path, overwrite: bool) -> None:
-    taken = [name for name in ENTRIES if (out / name).exists()]
-    if taken and not is_run(out):
-        raise InputError(f"{out} already has a {taken[0]!r} that is not part of a run. Choose another --out.")
-    if taken and not overwrite:
-        raise InputError(f"{out} already holds a run. Choose another --out, or pass --overwrite to replace it.")
+FORMAT_VERSION = 1
+STATUSES = ("easy", "ambiguous", "hard")
+FLAGGED = 0.5
+"""Above this, `none_of_these` marks an item as foreign, and `label_doubt` a label as suspect."""
+_ARRAYS, _NOTES = "arrays.safetensors", "notes.json"
+_NUMBERS = {"confidence": float, "count_gap": int, "none_of_these": float, "label_doubt": float}
 
 
-@contextmanager
-def new_run(out: Path, overwrite: bool) -> Iterator[Path]:
-    """A scratch folder whose entries move into `out` on success. On failure `out` stays as it was."""
-    _refuse_to_replace(out, overwrite)
-    created = not out.exists()
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix=".writing-", dir=out)
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
-    try:
-        with scratch as name:
-            yield Path(name)
-            _refuse_to_replace(out, overwrite)  # Another run may have finished there meanwhile.
-            if (out / MODEL).exists():
-                shutil.move(out / MODEL, Path(name, "replaced"))
-            for entry in ENTRIES:
-                Path(name, entry).replace(out / entry)
-    finally:
-        if created and not any(out.iterdir()):
-            out.rmdir()
+class LabelProblem(NamedTuple):
+    """A label that was not used."""
+
+    id: str
+    label: str
+    problem: str
 
 
-def as_text(cell: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    is_number = re.fullmatch(r"[+-]?\d+(\.\d+)?", cell)
-    return f"'{cell}" if re.match(r"'*(\s*[=+\-@]|[\t\r])", cell) and not is_number else cell
+@dataclass(repr=False, eq=False)
+class Record:
+    table: dict[str, list[Any]]
+    """The columns of predictions.csv."""
+    skipped: dict[str, str]
+    label_problems: list[LabelProblem]
+    metrics: dict[str, Any]
+    settings: dict[str, Any]
+    history: list[Point]
+    arrays: dict[str, np.ndarray]
+    """For each row of the table: `runner_up`, `margin`, `mean_confidence` and `variability`. For a sample of rows:
+    `sample` and `vectors`. For each scored test item: `test_truth`, `test_label`, `test_confidence` and `test_row`."""
+    previews: dict[int, str]
+    """For some rows, the start of the text, or a small picture or recording as a data address."""
+    kind: str
+    identity: dict[str, Any]
+    """What a run must share with this one to resume it."""
 
+    def write(self, folder: Path) -> None:
+        write_csv(folder / names.PREDICTIONS, self.table)
+        write_skipped(folder / names.SKIPPED, self.skipped)
+        problems = {name: [getattr(row, name) for row in self.label_problems] for name in LabelProblem._fields}
+        write_csv(folder / names.LABEL_PROBLEMS, problems)
+        write_json(folder / names.SETTINGS, self.settings)
+        write_json(folder / names.METRICS, self.metrics)
+        (folder / names.DETAILS).mkdir()
+        arrays = {name: np.ascontiguousarray(values) for name, values in self.arrays.items()}
+        (folder / names.DETAILS / _ARRAYS).write_bytes(save(arrays))
+        notes = {name: getattr(self, name) for name in ("kind", "identity", "history", "previews")}
+        write_json(folder / names.DETAILS / _NOTES, {"format_version": FORMAT_VERSION, "rows": len(self), **notes})
 
-def from_text(cell: str) -> str:
-    """Undo `as_text`."""
-    return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell
+    def __len__(self) -> int:
+        return len(self.table["id"])
 
-
-def write_csv(path: Path, columns: Mapping[str, Iterable[object]]) -> None:
-    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        for row in zip(*columns.values(), strict=True):
-            writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in row)
-
-
-def write_skipped(path: Path, skipped: Mapping[str, str]) -> None:
-    write_csv(path, {"id": skipped.keys(), "reason": skipped.values()})
-
-
-def holds_other_data(path: Path, header: Sequence[str]) -> bool:
-    """Whether `path` has content, and is not a table with exactly these columns."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.readline(1000).strip() not in (b"", ",".join(header).encode())
-
-
-def write_json(path: Path, value: Any) -> None:
-    """The file appears whole or not at all."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    partial.write_text(json.dumps(value, indent=2) + "\n")
-    partial.replace(path)
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        names.require_run(folder)
+        try:
+            notes = json.loads((folder / names.DETAILS / _NOTES).read_bytes())
+            if notes["format_version"] > FORMAT_VERSION:
+                raise InputError(f"The run in {folder} was saved by a newer fewlabel. Upgrade fewlabel to use it.")
+            table: dict[str, list[Any]] = {
+                name: [_NUMBERS.get(name, str)(cell) if cell or name == "id" else None for cell in cells]
+                for name, cells in read_csv(folder / names.PREDICTIONS).items()
+            }
+            if len(table["id"]) != notes["rows"] or names.checksum(table["id"]) != notes["identity"]["ids"]:
+                raise ValueError(f"the rows of {names.PREDICTIONS} were changed")
+            skipped = read_csv(folder / names.SKIPPED)
+            return cls(
+                table,
+                dict(zip(skipped["id"], skipped["reason"], strict=True)),
+                list(map(LabelProblem, *read_csv(folder / names.LABEL_PROBLEMS).values())),
+                json.loads((folder / names.METRICS).read_bytes()),
+                json.loads((folder / names.SETTINGS).read_bytes()),
+                notes["history"],
+                load_file(folder / names.DETAILS / _ARRAYS),
+                {int(row): preview for row, preview in notes["previews"].items()},
+                notes["kind"],
+                notes["identity"],
+            )
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+            raise InputError(f"The run in {folder} is incomplete ({first_line(error)}). Fit it again.") from None

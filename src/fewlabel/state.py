@@ -106,14 +106,17 @@ class CountGap(nn.Module):
             self.register_buffer("counts", torch.zeros(size, num_classes, dtype=torch.int32))
         else:
             # Empty slots vote for an extra class that is never counted.
-            self.votes = History(size, window, num_classes, torch.uint8 if num_classes < 256 else torch.int32)
+            dtype = torch.uint8 if num_classes < 2**8 else torch.int16 if num_classes < 2**15 else torch.int32
+            self.votes = History(size, window, num_classes, dtype)
             if data_map:
                 self.confidences = History(size, window, torch.nan, torch.float32)
 
     def forward(self, ids: Tensor, probs: Tensor) -> Tensor:
         """Record each item's predicted class and return the gaps, that vote included."""
+        return self.vote(ids, *probs.detach().max(-1))
+
+    def vote(self, ids: Tensor, confidence: Tensor, labels: Tensor) -> Tensor:
         last, is_last = self.last_copy(ids)
-        confidence, labels = probs.detach().max(-1)
         if self.confidences is not None:
             self.confidences(ids, confidence[last])
         leaders = self._count(ids, labels[last]).topk(2).values.long()

@@ -27,6 +27,8 @@ class Task:
     """The width of `Outputs.feature_map`."""
     images: bool = False
     """Whether inputs are square images, which can be turned."""
+    fixed_features: bool = False
+    """Whether inputs are features that were surveyed before training."""
 
     @property
     def momentum(self) -> float:
@@ -91,6 +93,12 @@ class Step:
     @property
     def loss(self) -> Tensor:
         return torch.stack(list(self.losses.values())).sum()
+
+    def total_weight(self, rows: int) -> Tensor:
+        """How much each pool item counted, from 0 to 1."""
+        if not self.weights:
+            return self.loss.new_ones(rows)
+        return torch.stack(list(self.weights.values())).sum(0).clamp(max=1)
 
 
 class Session(Protocol):

@@ -6,19 +6,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from fewlabel.scores import calibration_error
 from fewlabel.types import PUBLISHED_STEPS, Batch, Step
 
-ECE_BINS = 15
 PUBLISHED_INTERVAL, SHORT_RUN_POINTS = 5120, 10
 Point = dict[str, float | None]
-
-
-def calibration_error(probs: Tensor, truth: Tensor) -> float:
-    """The expected calibration error, over equal bins of confidence that include their upper edge."""
-    confidence, label = probs.max(-1)
-    bins = torch.bucketize(confidence, torch.linspace(0, 1, ECE_BINS + 1, device=probs.device)[1:-1])
-    gaps = confidence.new_zeros(ECE_BINS).index_add_(0, bins, (label == truth).float() - confidence)
-    return float(gaps.abs().sum() / len(truth))
 
 
 class PseudoLabelTally:
@@ -37,7 +29,7 @@ class PseudoLabelTally:
         truth, seen = self.truth[ids], torch.ones(len(ids), device=ids.device)
         weights = result.weights or {"all": seen}
         self.splits_pool = "ambiguous" in weights
-        weight = torch.stack(list(weights.values())).sum(0).clamp(max=1)
+        weight = result.total_weight(len(ids))
         right = weight * ((targets if targets.ndim == 1 else targets.argmax(1)) == truth)
         sets = [weights.get(name, seen).clamp(max=1) for name in ("easy", "ambiguous")]
         self.sums.index_add_(0, truth, torch.stack([seen, weight, right, *sets], dim=1))
@@ -72,6 +64,7 @@ class Curves:
         if self.done % self.interval == 0 or self.done == self.steps:
             pseudo_labels = self.tally.take()  # It waits for the device, so the clock starts after it.
             began, probs = time.monotonic(), self.predict().cpu()
-            error, ece = float((probs.argmax(1) != self.truth).float().mean()), calibration_error(probs, self.truth)
+            right = (probs.argmax(1) == self.truth).numpy()
+            error, ece = float(1 - right.mean()), calibration_error(probs.amax(1).numpy(), right)
             self.points.append({"step": self.done, "error": round(error, 6), "ece": round(ece, 6), **pseudo_labels})
             self.seconds += time.monotonic() - began

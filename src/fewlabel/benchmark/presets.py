@@ -106,6 +106,7 @@ AS_IN_THE_PAPERS: dict[str, Any] = {
     "align": "uniform",
     "n_sigma": 2,
     "steering": 0,
+    "auto": {"align": "pool"},
     "remixmatch": {"align": "prior"},
     "adamatch": {"align": "labeled"},
     "freematch": {"fairness_weight": 0.001, "clip": 0.95},

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fewlabel import record
+from fewlabel import sheets
 from fewlabel.errors import InputError
 
 FORMAT_VERSION = 1
@@ -40,10 +40,10 @@ class Results:
 
     def add(self, result: Result) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        record.write_json(self.folder / MANIFEST, self.manifest)
+        sheets.write_json(self.folder / MANIFEST, self.manifest)
         path = self._path(result["problem"], result["method"], result["seed"])
         path.parent.mkdir(parents=True, exist_ok=True)
-        record.write_json(path, result)
+        sheets.write_json(path, result)
 
     def _path(self, problem: str, row: str, seed: int) -> Path:
         name = row if row.isalnum() else hashlib.sha256(row.encode()).hexdigest()[:12]

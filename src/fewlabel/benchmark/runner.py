@@ -24,6 +24,7 @@ from fewlabel.benchmark.tables import write_tables
 from fewlabel.classifier import probabilities, scorable
 from fewlabel.config import parse_assignments, refuse_unknown
 from fewlabel.data.items import Items, digest
+from fewlabel.engine.loop import Watchers
 from fewlabel.errors import Diverged, InputError
 from fewlabel.methods import METHODS, Method
 from fewlabel.modes import MODES
@@ -153,7 +154,7 @@ def _run(plan: Plan, problem: str, data: Loaded, title: str, reporter: Reporter)
     labeled, pool = PROBLEMS[problem].split(data.truth, plan.settings.seed)
     mode, began = plan.mode.start(data.items, plan.settings), time.monotonic()
     given = np.concatenate([data.truth[labeled], np.full(len(pool), -1)])
-    trainer = Trainer.on(data.inputs[np.concatenate([labeled, pool])], given, plan, mode)
+    trainer = Trainer.on(data.inputs[np.concatenate([labeled, pool])], given, data.items.classes, plan, mode)
     learner, _ = trainer.prepare(None, 0, reporter)
     curves = Curves(
         learner.method.task.steps,
@@ -163,7 +164,7 @@ def _run(plan: Plan, problem: str, data: Loaded, title: str, reporter: Reporter)
     )
     diverged = False
     try:
-        trainer.run(learner, title, reporter, observe=curves)
+        trainer.run(learner, title, reporter, watchers=Watchers(observe=curves))
     except Diverged:
         diverged = True
         reporter.note(f"{title} diverged.")

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
-from fewlabel import record
+from fewlabel import sheets
 from fewlabel.benchmark.results import Result
 
 Cell = dict[str, Any]
@@ -81,7 +81,7 @@ def write_tables(folder: Path, title: str, results: Sequence[Result]) -> str:
 
 
 def _write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    record.write_csv(path, {key: [row[key] for row in rows] for key in (rows[0] if rows else ())})
+    sheets.write_csv(path, {key: [row[key] for row in rows] for key in (rows[0] if rows else ())})
 
 
 def _grid(cells: Mapping[tuple[str, str], Cell], measure: str) -> list[list[str]]:

@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from fewlabel.data.items import Items, LabelProblem
+from fewlabel.data.items import Items
 from fewlabel.errors import InputError
+from fewlabel.record import LabelProblem
 
 NO_LABEL = "-1"
 INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")

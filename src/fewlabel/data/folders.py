@@ -9,7 +9,7 @@ from fewlabel.data.classes import class_names
 from fewlabel.data.files import commonest_kind
 from fewlabel.data.items import Items, Layout, Request, Source
 from fewlabel.errors import InputError
-from fewlabel.record import is_run
+from fewlabel.run_folder import is_ours
 
 POOL_FOLDERS = {"unlabeled", "unlabelled", "no_label"}
 SPLIT_FOLDERS = {"train", "training", "test", "testing", "val", "valid", "validation"}
@@ -51,7 +51,7 @@ def _walk(
 ) -> Iterator[str]:
     """Relative paths in name order. Links are followed, except back into a folder that we are inside."""
     real = folder.resolve()
-    if above and (real in above or real in excluded or is_run(folder)):
+    if above and (real in above or real in excluded or is_ours(folder)):
         return
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)

@@ -41,20 +41,25 @@ def _reason(error: Exception) -> str:
     return error.strerror if isinstance(error, OSError) and error.strerror else first_line(error)
 
 
+def opened(source: Source, side: int) -> Image.Image:
+    """Upright and in color. A large JPEG decodes at a fraction of its size, but no smaller than `side`."""
+    try:
+        with _open(source) as image:
+            image.draft(None, (side, side))
+            return upright_rgb(image)
+    except Exception as error:  # Pillow's decoders raise many kinds of error on a damaged file.
+        raise Unreadable(_reason(error)) from None
+
+
 def decode(source: Source, side: int) -> np.ndarray:
     """The whole image squeezed into a square, as uint8 shaped (side, side, 3)."""
     if isinstance(source, np.ndarray) and source.shape in ((side, side, 1), (side, side, 3)):
         return np.broadcast_to(source, (side, side, 3))
-    try:
-        with _open(source) as image:
-            image.draft(None, (side, side))  # A large JPEG then decodes at a fraction of its size.
-            upright = upright_rgb(image)
-        if 2 * max(upright.size) <= side:
-            # Encoders learned from sharp photos, and do worse on the blur of a plain enlargement.
-            upright = upright.filter(ImageFilter.UnsharpMask(radius=1, percent=60, threshold=0))
-        return np.asarray(upright.resize((side, side), Image.Resampling.LANCZOS))
-    except Exception as error:  # Pillow's decoders raise many kinds of error on a damaged file.
-        raise Unreadable(_reason(error)) from None
+    upright = opened(source, side)
+    if 2 * max(upright.size) <= side:
+        # Encoders learned from sharp photos, and do worse on the blur of a plain enlargement.
+        upright = upright.filter(ImageFilter.UnsharpMask(radius=1, percent=60, threshold=0))
+    return np.asarray(upright.resize((side, side), Image.Resampling.LANCZOS))
 
 
 def typical_side(sources: Sequence[Source]) -> int:

@@ -5,11 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
 import numpy as np
 
 from fewlabel.errors import InputError
+from fewlabel.record import LabelProblem
 
 Kind = Literal["images", "texts", "audio", "features"]
 Source = Path | bytes | str | np.ndarray
@@ -52,14 +53,6 @@ class Request:
     labeled: bool = False
     """Whether labels are wanted. If not, faults in them are no reason to refuse."""
     has_label_files: bool = False
-
-
-class LabelProblem(NamedTuple):
-    """A label that was not used."""
-
-    id: str
-    label: str
-    problem: str
 
 
 @dataclass(frozen=True)

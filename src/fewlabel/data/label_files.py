@@ -12,11 +12,12 @@ from urllib.parse import unquote
 
 from fewlabel.data.classes import SEVERAL, class_key, class_names, resolve_minus_one, several_labels
 from fewlabel.data.folders import METADATA
-from fewlabel.data.items import Items, LabelProblem, Layout
+from fewlabel.data.items import Items, Layout
 from fewlabel.data.tables import columns, names
 from fewlabel.data.tables.formats import read_table
 from fewlabel.data.texts import tidy
 from fewlabel.errors import InputError
+from fewlabel.record import LabelProblem
 
 
 class NoLabelColumn(InputError):

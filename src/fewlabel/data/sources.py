@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from PIL import Image
@@ -31,6 +31,7 @@ def read(
     layout: Layout = OPEN,
     *,
     label_files: PathLike | Sequence[PathLike] = (),
+    corrections: PathLike | Sequence[PathLike] = (),
     pool: Data | None = None,
     classes: Sequence[str] | None = None,
     exclude: Collection[object] = (),
@@ -38,21 +39,35 @@ def read(
 ) -> Items:
     """Find the items in `data` and `pool`, leaving out any path in `exclude`. Files are not decoded yet.
 
-    `classes` are a model's, whose spelling the labels then take.
+    `corrections` are label files that each overrule all labels before them. `classes` are a model's, whose
+    spelling the labels then take.
     """
-    patterns = [label_files] if isinstance(label_files, str | os.PathLike) else label_files
-    files = [path for pattern in patterns for path in _existing(pattern)]
+    files, fixes = (
+        [path for pattern in listed(given) for path in _existing(pattern)] for given in (label_files, corrections)
+    )
     is_folder = isinstance(data, str | os.PathLike) and Path(data).expanduser().is_dir()
     if labeled and is_folder:
         files = list(dict.fromkeys([*metadata_files(Path(data).expanduser()), *files]))
-    items = _find(data, Request(layout, classes, labeled, bool(files)), [pool, *files, *exclude])
+    items = _find(data, Request(layout, classes, labeled, bool(files)), [pool, *files, *fixes, *exclude])
     if pool is not None:
         items = items.with_pool(_find(pool, Request(items.layout), [data, *files, *exclude]))
-    if labeled and files and items:
+    if labeled and (files or fixes) and items:
         from fewlabel.data.label_files import with_labels  # Importing pyarrow is slow.
 
-        items = with_labels(items, files, classes, from_folders=is_folder)
+        if files:
+            items = with_labels(items, files, classes, from_folders=is_folder)
+        for path in fixes:
+            fixed = with_labels(replace(items, labels=[None] * len(items)), [path], classes, from_folders=False)
+            items = replace(fixed, labels=[new or old for new, old in zip(fixed.labels, items.labels, strict=True)])
     return settle(items, classes or ()) if labeled else items
+
+
+def is_path(value: object) -> TypeGuard[PathLike]:
+    return isinstance(value, str | os.PathLike)
+
+
+def listed(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def _find(data: Data, request: Request, exclude: Collection[object]) -> Items:
@@ -105,6 +120,8 @@ def _read_path(pattern: PathLike, request: Request, excluded: set[Path]) -> Item
 def _read_objects(x: Any, request: Request, y: np.ndarray | None) -> Items:
     if isinstance(x, np.ndarray) and (x.ndim != 1 or x.dtype.kind not in "UO"):
         return from_arrays(x, y)
+    if hasattr(x, "with_format") and hasattr(x, "features"):  # A Hugging Face data set.
+        x = x.with_format("arrow")[:].replace_schema_metadata(x.features.arrow_schema.metadata)
     if hasattr(x, "columns") and hasattr(x, "__arrow_c_stream__"):
         import pyarrow as pa
 

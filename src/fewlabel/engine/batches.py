@@ -1,6 +1,6 @@
 """The endless stream of training batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from fewlabel.device import to_device
+from fewlabel.engine.checkpoints import State
 from fewlabel.types import Batch
 from fewlabel.views import Views
 
@@ -24,47 +25,85 @@ class TrainingSet:
     labels: Tensor
     pool: Tensor
     num_classes: int
+    mix: Tensor | None = None
+    """Each class's share of the pool, if the user knows it."""
 
     def some_of_each_class(self, count: int) -> Tensor:
         """The positions in `labeled` of each class's first items."""
         return torch.cat([(self.labels == label).nonzero()[:count, 0] for label in range(self.num_classes)])
 
 
-def shuffled(size: int, count: int, rng: np.random.Generator, device: torch.device) -> Iterator[Tensor]:
+class Shuffled:
     """Blocks of `count` positions from a chain of random permutations of `size`."""
-    waiting = np.empty(0, dtype=np.int64)
-    while True:
-        if (missing := count - len(waiting)) > 0:
-            rounds = np.tile(np.arange(size), (-(-missing // size), 1))
-            waiting = np.concatenate([waiting, rng.permuted(rounds, axis=1).ravel()])
-        block, waiting = waiting[:count], waiting[count:]
-        yield to_device(block, device)
+
+    def __init__(self, size: int, count: int, rng: np.random.Generator, device: torch.device) -> None:
+        self._size, self._count, self._rng, self._device = size, count, rng, device
+        self.waiting = np.empty(0, dtype=np.int64)
+
+    def __next__(self) -> Tensor:
+        if (missing := self._count - len(self.waiting)) > 0:
+            rounds = np.tile(np.arange(self._size), (-(-missing // self._size), 1))
+            self.waiting = np.concatenate([self.waiting, self._rng.permuted(rounds, axis=1).ravel()])
+        block, self.waiting = self.waiting[: self._count], self.waiting[self._count :]
+        return to_device(block, self._device)
 
 
-def batches(
-    data: TrainingSet, views: Sequence[str], labeled_batch: int, pool_batch: int, rng: np.random.Generator
-) -> Iterator[Batch]:
+class Batches:
     """Batches with the named views, or of labeled items alone if `views` is empty."""
-    item_values = data.views("plain", data.labeled[:1]).numel()
-    values = CPU_BLOCK if data.views.device.type == "cpu" else ACCELERATOR_BLOCK
-    steps = min(max(values // (item_values * max(labeled_batch, pool_batch if views else 0)), 1), 32)
-    labeled_blocks = shuffled(len(data.labeled), steps * labeled_batch, rng, data.views.device)
-    pool_blocks = shuffled(len(data.pool), steps * pool_batch, rng, data.views.device)
-    further_blocks = shuffled(len(data.pool), steps * labeled_batch, rng, data.views.device)
 
-    def make(view: str, rows: Tensor, ids: Tensor) -> Tensor:
+    def __init__(
+        self, data: TrainingSet, views: Sequence[str], labeled_batch: int, pool_batch: int, rng: np.random.Generator
+    ) -> None:
+        self._data, self._views, self._rng, device = data, views, rng, data.views.device
+        step_values = data.views("plain", data.labeled[:1]).numel() * max(labeled_batch, pool_batch if views else 0)
+        self._steps = min(max((CPU_BLOCK if device.type == "cpu" else ACCELERATOR_BLOCK) // step_values, 1), 32)
+        sizes = {
+            "labeled": (len(data.labeled), labeled_batch),
+            "pool": (len(data.pool), pool_batch),
+            "further": (len(data.pool), labeled_batch),
+        }
+        self._orders = {name: Shuffled(size, self._steps * count, rng, device) for name, (size, count) in sizes.items()}
+        self._block: list[Batch] = []
+
+    def __next__(self) -> Batch:
+        if not self._block:
+            self._make_block()
+        return self._block.pop()
+
+    def _make_block(self) -> None:
+        self._began = self._rng.bit_generator.state, {name: order.waiting for name, order in self._orders.items()}
+        data, steps, rows = self._data, self._steps, next(self._orders["labeled"])
+        xs, ys = data.views("weak", data.labeled[rows]).chunk(steps), data.labels[rows].chunk(steps)
+        if not self._views:
+            self._block = list(map(Batch, xs, ys))[::-1]
+            return
+        ids = next(self._orders["pool"])
+        made = zip(*(self._view(view, rows, ids).chunk(steps) for view in self._views), strict=True)
+        self._block = [
+            Batch(x, y, dict(zip(self._views, views, strict=True)), pool_ids, labeled_ids=labeled_ids)
+            for x, y, views, pool_ids, labeled_ids in zip(
+                xs, ys, made, ids.chunk(steps), rows.chunk(steps), strict=True
+            )
+        ][::-1]
+
+    def _view(self, view: str, rows: Tensor, ids: Tensor) -> Tensor:
+        data = self._data
         if view == "labeled_strong":
             return data.views("strong", data.labeled[rows])
         if view == "further":
-            return data.views("weak", data.pool[next(further_blocks)])
+            return data.views("weak", data.pool[next(self._orders["further"])])
         return data.views(view, data.pool[ids])
 
-    for rows in labeled_blocks:
-        xs, ys = data.views("weak", data.labeled[rows]).chunk(steps), data.labels[rows].chunk(steps)
-        if not views:
-            yield from map(Batch, xs, ys)
-            continue
-        ids = next(pool_blocks)
-        made = zip(*(make(view, rows, ids).chunk(steps) for view in views), strict=True)
-        for x, y, inputs, pool_ids, labeled_ids in zip(xs, ys, made, ids.chunk(steps), rows.chunk(steps), strict=True):
-            yield Batch(x, y, dict(zip(views, inputs, strict=True)), pool_ids, labeled_ids=labeled_ids)
+    def state(self) -> State:
+        """What the block in hand was made from, so that it can be made again."""
+        rng, waiting = self._began
+        return State(
+            {name: torch.tensor(rows) for name, rows in waiting.items()}, {"rng": rng, "left": len(self._block)}
+        )
+
+    def restore(self, state: State) -> None:
+        self._rng.bit_generator.state = state.values["rng"]
+        for name, order in self._orders.items():
+            order.waiting = state.tensors[name].numpy()
+        self._make_block()
+        del self._block[state.values["left"] :]

@@ -5,8 +5,10 @@ import time
 import numpy as np
 import torch
 
+from fewlabel import distributed
 from fewlabel.device import fastest_kernels
-from fewlabel.engine.batches import TrainingSet, batches
+from fewlabel.engine.batches import Batches, TrainingSet
+from fewlabel.engine.capture import REHEARSALS
 from fewlabel.engine.inference import apply
 from fewlabel.engine.learner import Learner
 
@@ -16,13 +18,17 @@ def seconds_per_step(learner: Learner, data: TrainingSet, rng: np.random.Generat
     """Time steps for a small share of the time until `end`. This trains `learner`, so it must be a spare one."""
     allowance = min((end - time.monotonic()) / 50, 1)
     settings, hardware = learner.settings, learner.hardware
-    stream = batches(data, learner.method.views, settings.labeled_batch, settings.unlabeled_batch, rng)
+    stream = Batches(data, learner.method.views, settings.labeled_batch, settings.unlabeled_batch, rng)
     finished: list[float] = []
-    with hardware.seeded(settings.seed):
-        while len(finished) < 2 or finished[-1] - finished[0] < allowance:
+    state = rng.bit_generator.state
+    with hardware.seeded(settings.seed), distributed.alone():
+        while (
+            len(finished) < (2 + 2 * REHEARSALS if settings.cuda_graph else 2) or finished[-1] - finished[0] < allowance
+        ):
             learner.step(next(stream), 0.5)
             hardware.wait()
             finished.append(time.monotonic())
+    rng.bit_generator.state = state  # How many steps fitted must not show in the run.
     return float(np.median(np.diff(finished)))
 
 

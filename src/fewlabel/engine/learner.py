@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from fewlabel import distributed
 from fewlabel.config import Training
 from fewlabel.device import Hardware
 from fewlabel.engine.capture import CapturedStep
@@ -60,6 +61,9 @@ class Learner(nn.Module):
             result = self.method(self.network, replace(batch, progress=self._progress, teacher=self.average))
         self.optimizer.zero_grad()
         result.loss.backward()
+        if distributed.size() > 1:
+            gradients = [weight.grad for weight in self.parameters() if weight.grad is not None]
+            distributed.average([*gradients, *self._statistics[1]])
         self.optimizer.step()
         self._update_average()
         return replace(result, losses={name: loss.detach() for name, loss in result.losses.items()})
@@ -71,6 +75,18 @@ class Learner(nn.Module):
         self.optimizer.state.clear()
         if self._captured:
             self._captured.forget()
+
+    def optimizer_state(self) -> dict[str, Tensor]:
+        states = ((name, self.optimizer.state.get(weight, {})) for name, weight in self.named_parameters())
+        return {f"{key}/{name}": value for name, state in states for key, value in state.items()}
+
+    def load_optimizer_state(self, state: dict[str, Tensor]) -> None:
+        for entry, value in state.items():
+            key, name = entry.split("/", 1)
+            weight = self.get_parameter(name)
+            # A fused optimizer needs its state laid out in memory as the weight is.
+            placed = value.to(weight.device) if key == "step" else torch.empty_like(weight).copy_(value)
+            self.optimizer.state[weight][key] = placed
 
     @torch.no_grad()
     def _update_average(self) -> None:

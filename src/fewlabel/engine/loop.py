@@ -2,91 +2,150 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
+from fewlabel import distributed
 from fewlabel.device import fastest_kernels
-from fewlabel.engine.batches import TrainingSet, batches
-from fewlabel.engine.class_mix import MixEstimator
+from fewlabel.engine.batches import Batches, TrainingSet
+from fewlabel.engine.checkpoints import Checkpoints, State, deferring_interrupts
 from fewlabel.engine.learner import Learner
 from fewlabel.engine.monitor import PoolMonitor
 from fewlabel.engine.session import Paused
 from fewlabel.errors import Diverged
-from fewlabel.methods.alignment import Alignment
 from fewlabel.methods.passes import evaluating
 from fewlabel.network import Network
+from fewlabel.progress import Point
 from fewlabel.types import Batch, Step
 
 CHECK_EVERY = 100
 """Steps between checks that the loss is finite. Each check waits for the device."""
+POINTS = 100
 Observer = Callable[[Batch, Step], None]
 
 
 @dataclass(frozen=True)
-class Trained:
+class Watchers:
+    """None of these can affect the training."""
+
+    report: Callable[[float], None] = lambda share: None
+    track: Callable[[Point], None] = lambda point: None
+    observe: Observer = lambda batch, result: None
+
+
+@dataclass
+class Loop:
+    """`inform` tells the method about the pool, once the share `inform_at` of the run is done."""
+
     learner: Learner
-    monitor: PoolMonitor
-    steps: int
+    data: TrainingSet
+    rng: np.random.Generator
+    new_network: Callable[[], Network]
+    inform: Callable[[Learner], None]
+    inform_at: float | None
+    steps: int = 0
+    progress: float = 0.0
+    history: list[Point] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        method, device = self.learner.method, self.learner.hardware.device
+        self.monitor = PoolMonitor(method.task).to(device)
+        self._milestones = sorted(method.milestones, reverse=True)
+        self._total_loss = torch.zeros((), device=device)
+        self._batches = self._new_batches()
 
-@fastest_kernels()
-def train(
-    learner: Learner,
-    data: TrainingSet,
-    rng: np.random.Generator,
-    estimate_mix: MixEstimator,
-    new_network: Callable[[], Network],
-    *,
-    deadline: float | None = None,
-    report: Callable[[float], None] = lambda share: None,
-    observe: Observer | None = None,
-) -> Trained:
-    """Run the steps of the method's task, or as many as fit before `deadline` on `time.monotonic`'s clock."""
-    method, settings, device = learner.method, learner.settings, learner.hardware.device
-    monitor = PoolMonitor(method.task).to(device)
-    awaiting_mix = [part for part in method.modules() if isinstance(part, Alignment) and part.kind == "pool"]
-    total_loss = torch.zeros((), device=device)
-    milestones, session = sorted(method.milestones, reverse=True), Paused(learner, data, new_network)
+    def run(self, watchers: Watchers, deadline: float | None = None, checkpoints: Checkpoints | None = None) -> None:
+        """Run the steps of the method's task, or as many as fit before `deadline` on `time.monotonic`'s clock."""
+        learner, method = self.learner, self.learner.method
+        with (
+            fastest_kernels(),
+            distributed.splitting_rows(learner.network.body, learner.average.body),
+            deferring_interrupts(checkpoints is not None) as interrupted,
+        ):
+            for progress in _pace(method.task.steps, method.warmup_steps, deadline, self.steps, self.progress):
+                self.progress = progress
+                self._step(watchers)
+                if self.steps % CHECK_EVERY == 0:
+                    self._require_finite()
+                if checkpoints and (checkpoints.due(self.steps) or interrupted()):
+                    self._require_finite()
+                    checkpoints.save(self.state())
+                if interrupted():
+                    raise KeyboardInterrupt
+        self._require_finite()
 
-    stream = batches(data, (), settings.labeled_batch, 0, rng)
-    for step, progress in enumerate(_pace(method.task.steps, method.warmup_steps, deadline)):
+    def _step(self, watchers: Watchers) -> None:
+        learner, method = self.learner, self.learner.method
         # Milestones go by the share that is done, which a deadline can put ahead of the step's number.
-        while milestones and milestones[-1] <= round(progress * method.task.steps):
+        while self._milestones and self._milestones[-1] <= round(self.progress * method.task.steps):
             with evaluating(learner.network):
-                method.pause(milestones.pop(), session)
-        if step == method.warmup_steps:
-            stream = batches(data, method.views, settings.labeled_batch, settings.unlabeled_batch, rng)
-        if awaiting_mix and progress >= estimate_mix.at:
-            mix = estimate_mix(learner, data, rng)
-            while awaiting_mix:
-                awaiting_mix.pop().set_class_mix(mix)
+                method.pause(self._milestones.pop(), Paused(learner, self.data, self.new_network))
+        if self.steps == method.warmup_steps:
+            self._batches = self._new_batches(method.views)
+        if self.inform_at is not None and self.progress >= self.inform_at:
+            self.inform(learner)
+            self.inform_at = None
 
-        batch = next(stream)
-        result = learner.step(batch, progress)
-        total_loss += result.loss.detach()
+        batch = next(self._batches)
+        result = learner.step(batch, self.progress)
+        self.steps += 1
+        self._total_loss += result.loss
         if result.pool_probs is not None:
-            monitor.count_gap(batch.ids, result.pool_probs)
-        if observe:
-            observe(batch, result)
-        if step % CHECK_EVERY == CHECK_EVERY - 1:
-            _require_finite(total_loss)
-        report(progress)
-    _require_finite(total_loss)
-    return Trained(learner, monitor, step + 1)
+            self.monitor(batch.ids, result.pool_probs)
+        if self.progress * POINTS >= len(self.history):
+            self.history.append({"step": self.steps, **self.monitor.describe(batch.ids, result)})
+            watchers.track(self.history[-1])
+        watchers.observe(batch, result)
+        watchers.report(self.progress)
+
+    def _new_batches(self, views: tuple[str, ...] = ()) -> Batches:
+        settings = self.learner.settings
+        return Batches(self.data, views, settings.labeled_batch, settings.unlabeled_batch, self.rng)
+
+    def _require_finite(self) -> None:
+        if not (self._total_loss.isfinite() and all(weight.isfinite().all() for weight in self.learner.parameters())):
+            raise Diverged("Training diverged: the loss is not finite. Set a lower learning_rate.")
+
+    def state(self) -> State:
+        """All that the steps so far have changed."""
+        parts = {
+            "learner": self.learner.state_dict(),
+            "optimizer": self.learner.optimizer_state(),
+            "monitor": self.monitor.state_dict(),
+            "random": self.learner.hardware.random_state(),
+            "batches": (batches := self._batches.state()).tensors,
+        }
+        values = {name: getattr(self, name) for name in ("steps", "progress", "history", "inform_at")}
+        values |= {"planned_steps": self.learner.method.task.steps, "milestones": len(self._milestones)}
+        values |= {"batches": batches.values, "rng": self.rng.bit_generator.state}
+        return State({f"{part}/{name}": value for part in parts for name, value in parts[part].items()}, values)
+
+    def restore(self, state: State) -> None:
+        def part(prefix: str) -> dict[str, torch.Tensor]:
+            return {name.partition("/")[2]: value for name, value in state.tensors.items() if name.startswith(prefix)}
+
+        values, method = state.values, self.learner.method
+        self.steps, self.progress, self.history = values["steps"], values["progress"], values["history"]
+        self.inform_at, self._milestones = values["inform_at"], self._milestones[: values["milestones"]]
+        self.learner.load_state_dict(part("learner/"))
+        self.learner.load_optimizer_state(part("optimizer/"))
+        self.monitor.load_state_dict(part("monitor/"))
+        self._batches = self._new_batches(method.views if self.steps > method.warmup_steps else ())
+        self._batches.restore(State(part("batches/"), values["batches"]))
+        self.rng.bit_generator.state = values["rng"]
+        self.learner.hardware.set_random_state(part("random/"))
 
 
-def _pace(steps: int, warmup_steps: int, deadline: float | None) -> Iterator[float]:
+def _pace(steps: int, warmup_steps: int, deadline: float | None, first: int = 0, done: float = 0) -> Iterator[float]:
     """Each step's share of the run. With a deadline, the clock sets it once the warm-up is over."""
     counted = steps if deadline is None else min(warmup_steps + 1, steps)
-    yield from (step / steps for step in range(counted))
+    yield from (step / steps for step in range(first, counted))
     if deadline is not None:
-        began, done = time.monotonic(), counted / steps
-        while done < 1 and (now := time.monotonic()) < deadline:
-            yield done + (1 - done) * (now - began) / (deadline - began)
-
-
-def _require_finite(loss: torch.Tensor) -> None:
-    if not loss.isfinite():
-        raise Diverged("Training diverged: the loss is not finite. Set a lower learning_rate.")
+        began, done = time.monotonic(), max(counted / steps, done)
+        while done < 1:
+            now = time.monotonic()
+            if (spent := distributed.from_first((now - began) / (deadline - began) if now < deadline else 1)) == 1:
+                return
+            yield done + (1 - done) * spent

@@ -23,7 +23,7 @@ class Audio(Adapter):
         return self.frozen(audio_network(self.encoder))
 
     def embed(self, items: Items, rows: list[int], failures: dict[int, str]) -> Blocks:
-        with needs_extra("audio", "audio"):
+        with needs_extra("audio", "Reading audio"):
             import soundfile  # noqa: F401
             import soxr  # noqa: F401
 

@@ -1,5 +1,6 @@
 """From items to vectors, through an encoder and the cache."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
@@ -8,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fewlabel.data.cache import open_cache
+from fewlabel import distributed
+from fewlabel.data.cache import Rows, open_cache
 from fewlabel.data.items import Items, Kind
 from fewlabel.device import Hardware
 from fewlabel.models.encoders.folder import Encoder
@@ -28,16 +30,35 @@ def through_cache(
     """The readable items, with one flat row for each. Only those that the cache lacks are decoded."""
     items = items.hashed()
     failures: dict[int, str] = {}
+    table, missing = Rows(len(items), dtype), []
+    mine = range(distributed.rank(), len(items), distributed.size())
     with open_cache(key, dtype) as cache:
-        found = {row: value for row, digest in enumerate(items.digests) if (value := cache.get(digest)) is not None}
-        if missing := [row for row in range(len(items)) if row not in found]:
+        for row in mine:
+            if (value := cache.get(items.digests[row])) is None:
+                missing.append(row)
+            else:
+                table.put([row], value[None])
+        if missing:
             with reporter.job(f"{verb} {len(missing):,} {items.kind.replace('audio', 'recordings')}") as report:
-                cached = len(found)
+                done = 0
                 for rows, values in make(items, missing, failures):
-                    found.update(zip(rows, values.reshape(len(rows), -1), strict=True))
-                    cache.put((items.digests[row], found[row]) for row in rows)
-                    report((len(found) - cached) / len(missing))
-    return items.skip(failures), torch.from_numpy(np.array([found.pop(row) for row in sorted(found)], dtype=dtype))
+                    table.put(rows, values := values.reshape(len(rows), -1))
+                    cache.put(zip((items.digests[row] for row in rows), values, strict=True))
+                    report((done := done + len(rows)) / len(missing))
+    if distributed.size() > 1:
+        _exchange(table, failures)
+    return items.skip(failures), torch.from_numpy(table.without(failures))
+
+
+def _exchange(table: Rows, failures: dict[int, str], block: int = 4096) -> None:
+    """Give every process the rows that the others made, which may be on machines with a cache of their own."""
+    for theirs in distributed.from_everyone(dict(failures)):
+        failures.update(theirs)
+    for start in range(0, table.count, step := block * distributed.size()):
+        mine = range(start + distributed.rank(), min(start + step, table.count), distributed.size())
+        rows = [row for row in mine if row not in failures]
+        for their_rows, values in distributed.from_everyone((rows, table.values[rows])):
+            table.put(their_rows, values)
 
 
 class Adapter(ABC):
@@ -45,6 +66,8 @@ class Adapter(ABC):
     default_encoder: ClassVar[str]
     recipe: ClassVar[int] = 1
     """Part of the cache's key. Raise it when a change to decoding or pooling changes an item's vector."""
+
+    trial_size: ClassVar[int] = 40
 
     side: int | None = None
     """The size of images in pixels."""
@@ -57,10 +80,31 @@ class Adapter(ABC):
     @abstractmethod
     def embed(self, items: Items, rows: list[int], failures: dict[int, str]) -> Blocks: ...
 
-    def vectors(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
+    @property
+    def _key(self) -> str:
         form = f"{self.side}px" if self.side else self.kind
-        key = f"{self.encoder.fingerprint}-{form}-{self.hardware.precision}-v{self.recipe}"
-        return through_cache(items.require(self.kind), key, "<f4", self.embed, "Embedding", reporter)
+        return f"{self.encoder.fingerprint}-{form}-{self.hardware.precision}-v{self.recipe}"
+
+    def vectors(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
+        return through_cache(items.require(self.kind), self._key, "<f4", self.embed, "Embedding", reporter)
+
+    def seconds_to_embed(self, parts: Sequence[Items]) -> float:
+        """For those of the hashed items that the cache lacks, from a trial on a few of them."""
+        with open_cache(self._key, "<f4") as cache:
+            missing = [[row for row, digest in enumerate(part.digests) if cache.get(digest) is None] for part in parts]
+        rows, items = max(zip(missing, parts, strict=True), key=lambda pair: len(pair[0]))
+        if not rows:
+            return 0
+        trial = items.take(rows[:: len(rows) // self.trial_size + 1])
+        with distributed.alone():
+            list(self.embed(trial, [0], {}))  # This loads the encoder.
+            began = time.monotonic()
+            self.vectors(trial, Reporter())
+        return (time.monotonic() - began) / len(trial) * sum(map(len, missing)) / distributed.size()
+
+    def shrink(self, share: float) -> bool:
+        """Make embedding take about this share of the time, at some cost in accuracy. Says whether it could."""
+        return False
 
     def frozen(self, *layers: nn.Module) -> Layers:
         """The layers as a function from and to tensors on the CPU."""

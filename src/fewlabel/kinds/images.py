@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from fewlabel.config import ImageAugmentation
 from fewlabel.data import images
+from fewlabel.data.cache import Rows
 from fewlabel.data.decoding import decode_many
 from fewlabel.data.items import Items
 from fewlabel.device import Hardware
@@ -21,7 +22,7 @@ from fewlabel.progress import Reporter
 from fewlabel.types import Layers
 from fewlabel.views.images import ImageViews
 
-SMALLEST_TUNING_SIDE = 84
+SMALLEST_SIDE, SMALLEST_TUNING_SIDE = 56, 84
 
 
 def _decoded(side: int, batch: int, items: Items, rows: list[int], failures: dict[int, str]) -> Blocks:
@@ -35,14 +36,13 @@ def read_pixels(items: Items, side: int, reporter: Reporter) -> tuple[Items, Ten
         key = f"pixels-{side}px-v{Images.recipe}"
         items, rows = through_cache(items, key, "u1", partial(_decoded, side, 128), "Reading", reporter)
         return items, rows.view(-1, side, side, 3)
-    pixels, filled = np.empty((len(items), side, side, 3), dtype=np.uint8), 0
+    table = Rows(len(items), "u1")
     failures: dict[int, str] = {}
     with reporter.job(f"Reading {len(items):,} images") as report:
         for block_rows, block in _decoded(side, 128, items, list(range(len(items))), failures):
-            pixels[filled : filled + len(block)] = block
-            filled += len(block)
+            table.put(block_rows, block.reshape(len(block), -1))
             report((block_rows[-1] + 1) / len(items))
-    return items.skip(failures), torch.from_numpy(pixels[:filled])
+    return items.skip(failures), torch.from_numpy(table.without(failures)).view(-1, side, side, 3)
 
 
 class Images(TunableAdapter):
@@ -75,13 +75,31 @@ class Images(TunableAdapter):
         return torch.zeros(1, self.side, self.side, 3, dtype=torch.uint8)
 
     def views(self, inputs: Tensor, scale: nn.Module, rng: np.random.Generator, settings: Any) -> ImageViews:
-        return ImageViews(inputs, scale, rng, **settings.model_dump(include={*ImageAugmentation.model_fields}))
+        return ImageViews(
+            inputs,
+            scale,
+            rng,
+            device=self.hardware.device,
+            **settings.model_dump(include={*ImageAugmentation.model_fields}),
+        )
+
+    @property
+    def _side_step(self) -> int | None:
+        """What a side must be a multiple of. Only timm's models take other sizes than their own."""
+        architecture = self.encoder.json("config.json").get("architecture")
+        return None if architecture is None else int(next(iter(re.findall(r"patch(\d+)", architecture)), 4))
+
+    def shrink(self, share: float) -> bool:
+        if not (step := self._side_step) or self.side - step < SMALLEST_SIDE:
+            return False
+        wanted = min(int(self.side * max(share, 0) ** 0.5) // step * step, self.side - step)
+        self.side = max(wanted, -(-SMALLEST_SIDE // step) * step)
+        vars(self).pop("_network", None)
+        return True
 
     def tuning_side(self, items: Items) -> int:
         """On a CPU, small images are enlarged only a little, since a step's cost grows with the area."""
-        config = self.encoder.json("config.json")
-        if self.hardware.device.type != "cpu" or "architecture" not in config:
+        if self.hardware.device.type != "cpu" or not (step := self._side_step):
             return self.side
-        patch = int(next(iter(re.findall(r"patch(\d+)", config["architecture"])), 4))
         wanted = max(images.typical_side(list(items.content)), SMALLEST_TUNING_SIDE)
-        return min(-(-wanted // patch) * patch, self.side)
+        return min(-(-wanted // step) * step, self.side)

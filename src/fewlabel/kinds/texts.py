@@ -24,6 +24,8 @@ class Texts(TunableAdapter):
     kind = "texts"
     default_encoder = "sentence-transformers/all-mpnet-base-v2"
 
+    trial_size = 128
+
     def layers(self) -> tuple[nn.Module, nn.Module]:
         return text_network(self.encoder)
 
@@ -62,4 +64,4 @@ class Texts(TunableAdapter):
         return torch.zeros(1, 2, dtype=torch.int32)
 
     def views(self, inputs: Tensor, scale: nn.Module, rng: np.random.Generator, settings: Any) -> TokenViews:
-        return TokenViews(inputs, scale, rng, dropout=settings.token_dropout)
+        return TokenViews(inputs.to(self.hardware.device), scale, rng, dropout=settings.token_dropout)

@@ -2,6 +2,7 @@
 
 from fewlabel.methods.adamatch import AdaMatch
 from fewlabel.methods.alignment import AlignedPseudoLabeling, Alignment
+from fewlabel.methods.auto import Auto
 from fewlabel.methods.base import Method
 from fewlabel.methods.cgmatch import CGMatch
 from fewlabel.methods.consistency import VAT, MeanTeacher, PiModel, PseudoLabel
@@ -31,7 +32,7 @@ METHODS: dict[str, type[Method]] = {
     for method in (
         *(Supervised, PseudoLabel, PiModel, MeanTeacher, VAT, MixMatch, ReMixMatch, UDA, FixMatch, Dash, UPS),
         *(AdaMatch, FlexMatch, CoMatch, CRMatch, SimMatch, DeFixMatch, ReFixMatch, SequenceMatch, MarginMatch),
-        *(FullMatch, FullFlex, FreeMatch, SoftMatch, CGMatch),
+        *(FullMatch, FullFlex, FreeMatch, SoftMatch, CGMatch, Auto),
     )
 }
 
@@ -44,6 +45,7 @@ __all__ = [
     "AdaptiveThreshold",
     "AlignedPseudoLabeling",
     "Alignment",
+    "Auto",
     "Batch",
     "CGMatch",
     "CRMatch",

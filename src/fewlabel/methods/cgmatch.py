@@ -16,6 +16,10 @@ from fewlabel.state import CountGap, Running
 from fewlabel.types import Batch, Session, Task
 
 
+def default_window(task: Task) -> int:
+    return min(max(round(task.visits / 10), 8), 1000)
+
+
 class CGMatch(AlignedPseudoLabeling):
     """Split the pool three ways and treat each part by how far it can be trusted.
 
@@ -49,7 +53,7 @@ class CGMatch(AlignedPseudoLabeling):
         # Passes spread over the warm-up's second half, or follow every step if there are that many.
         self.milestones = range(self.warmup_steps, 0, -max(self.warmup_steps // max(2 * passes, 1), 1))[:passes]
 
-        window = chosen.fill("window", min(max(round(task.visits / 10), 8), 1000))
+        window = chosen.fill("window", default_window(task))
         self.count_gap = CountGap(
             task.pool_size, task.num_classes, window if chosen.counts == "window" else None, data_map=chosen.data_map
         )

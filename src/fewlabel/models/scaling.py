@@ -75,7 +75,9 @@ class FeatureScale(nn.Module):
         spread = torch.where(((sample == 0) | (sample == 1)).all(0), self.INDICATOR * spread, spread)
         self.spread.copy_(torch.where(spread > 0, spread, torch.inf))
 
-        known = labels >= 0
+        if not (known := labels >= 0).any():
+            self.center.copy_(sample.clamp(low - spread, high + spread).mean(0))
+            return self
         points = torch.cat([features[known], sample]).clamp(low - spread, high + spread)
         labels = labels[known]
         self.center.copy_(between_classes(points[: len(labels)], labels))
@@ -90,5 +92,4 @@ class FeatureScale(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         scaled = self._filled(features).sub_(self.center).div_(self.spread).clamp_(-self.OUTLIER, self.OUTLIER)
-        lifted = F.pad(scaled, (0, 1), value=self.LIFT)
-        return F.normalize(lifted, dim=1, out=None if lifted.requires_grad else lifted)
+        return F.normalize(F.pad(scaled, (0, 1), value=self.LIFT), dim=1)

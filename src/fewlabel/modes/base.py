@@ -1,7 +1,7 @@
 """What `fit` and a saved model need from a mode."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -12,7 +12,6 @@ from fewlabel.config import Training
 from fewlabel.data.items import Items
 from fewlabel.device import Hardware
 from fewlabel.engine.batches import TrainingSet
-from fewlabel.engine.class_mix import MixEstimator
 from fewlabel.network import Builder, Network, as_network
 from fewlabel.progress import Reporter
 from fewlabel.views import Views
@@ -27,7 +26,13 @@ class Mode(ABC):
     """The names that `--model` takes."""
     fixed_shapes: ClassVar[bool] = True
     """Whether every step runs the same kernels, so that it can be recorded."""
-    estimate_mix: ClassVar[MixEstimator]
+    guided_defaults: ClassVar[Mapping[str, Any]] = {}
+    """Settings that suit a method that follows the survey."""
+    fixed_features: ClassVar[bool] = False
+    survey_at: ClassVar[float] = 0
+    """The share of the run after which the features are good enough to estimate the class mix."""
+    labeling_noise: ClassVar[float] = 0.65
+    """How uneven an even pool looks through the errors of these features."""
     default_steps: ClassVar[int]
     fewest_steps: ClassVar[int]
     """What runs when `--time` is spent before training starts."""
@@ -49,6 +54,9 @@ class Mode(ABC):
 
     @abstractmethod
     def save(self, folder: Path) -> dict[str, Any]: ...
+
+    def fit_into(self, seconds: float, parts: Sequence[Items], reporter: Reporter) -> None:  # noqa: B027
+        """Choose settings under which `read` takes at most so long for these items, or say that it cannot."""
 
     @abstractmethod
     def read(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:

@@ -14,7 +14,6 @@ from fewlabel.config import BatchSize, ImageAugmentation, Momentum
 from fewlabel.data.items import Items
 from fewlabel.device import Hardware
 from fewlabel.engine.batches import TrainingSet
-from fewlabel.engine.class_mix import MixEstimator
 from fewlabel.engine.inference import apply
 from fewlabel.errors import InputError
 from fewlabel.kinds import ADAPTERS, TunableAdapter
@@ -45,7 +44,6 @@ class Finetune(Mode):
     name = "finetune"
     Settings = FinetuneSettings
     method_defaults: ClassVar = {"probe": 1.0, "warmup_steps": 0}
-    estimate_mix = MixEstimator(at=0, labeling_noise=0.1)
     fixed_shapes = False  # A pretrained model's code may look at its input's values.
     default_steps = 500
     fewest_steps = 5
@@ -91,8 +89,7 @@ class Finetune(Mode):
         return self.adapter.inputs(items, reporter)
 
     def training_views(self, inputs: Tensor, labels: Tensor, rng: np.random.Generator) -> Views:
-        device = self.hardware.device
-        return self.adapter.views(inputs.to(device), self.scale.to(device), rng, self.settings)
+        return self.adapter.views(inputs, self.scale.to(self.hardware.device), rng, self.settings)
 
     @property
     def input_size(self) -> int:

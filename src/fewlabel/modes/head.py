@@ -1,19 +1,21 @@
 """`--train head`: a classifier on an encoder's frozen embeddings, or on the user's own features."""
 
-from collections.abc import Mapping
+import copy
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch
-from pydantic import NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from fewlabel import distributed
 from fewlabel.config import BatchSize, Momentum, Precision
 from fewlabel.data.items import Items
 from fewlabel.device import Hardware
 from fewlabel.engine.batches import TrainingSet
-from fewlabel.engine.class_mix import MixEstimator
 from fewlabel.errors import InputError
 from fewlabel.kinds import Adapter
 from fewlabel.models.head import CosineHead
@@ -24,6 +26,9 @@ from fewlabel.network import Network
 from fewlabel.progress import Reporter
 from fewlabel.views.vectors import VectorViews
 
+MAX_PROTOTYPES = 128
+"""Over all classes. With many classes, each gets fewer."""
+
 
 class HeadSettings(PretrainedSettings):
     unlabeled_batch: BatchSize = 256
@@ -31,6 +36,8 @@ class HeadSettings(PretrainedSettings):
     precision: Precision = "float32"
     neighbor_hops: NonNegativeInt = 3
     feature_dropout: Momentum = 0.3
+    prototypes: Annotated[int, Field(ge=1, le=64)] = 1
+    max_pool: PositiveInt = 50_000
 
 
 def _sized_defaults(labels: Tensor, width: int) -> dict[str, float]:
@@ -53,15 +60,24 @@ class Head(Mode):
     Settings = HeadSettings
     # VAT's published radius is about a tenth of an image's length, and these vectors have length 1.
     method_defaults: ClassVar = {"joint_pass": True, "radius": 0.1, "probe": 1e-3}
-    estimate_mix = MixEstimator(at=0, labeling_noise=0.1)
+    # The survey has walked the graph already, and holds the head to its labels.
+    guided_defaults: ClassVar = {
+        "steps": 600,
+        "learning_rate": 0.01,
+        "neighbor_hops": 0,
+        "feature_dropout": 0.1,
+        "prototypes": 4,
+    }
+    fixed_features = True
     default_steps = 1200
     fewest_steps = 100
     labels_only_steps = 600
 
     scale: FeatureScale
 
-    def __init__(self, settings: HeadSettings, width: int, adapter: Adapter | None) -> None:
+    def __init__(self, settings: HeadSettings, width: int, adapter: Adapter | None, side_is_given: bool = True) -> None:
         self.settings, self.adapter, self.scale = settings, adapter, FeatureScale(width)
+        self._side_is_given = side_is_given
 
     @property
     def width(self) -> int:
@@ -70,7 +86,8 @@ class Head(Mode):
     @classmethod
     def start(cls, items: Items, settings: HeadSettings) -> Self:
         if not isinstance(items.content, np.ndarray):
-            return cls(settings, 0, find_adapter(items.kind, settings))
+            side_is_given = settings.image_size is not None
+            return cls(settings, 0, find_adapter(items.kind, settings), side_is_given)
         if settings.encoder:
             raise InputError("The data is features, which need no encoder. Leave out --encoder.")
         return cls(settings, items.content.shape[1], None)
@@ -83,6 +100,21 @@ class Head(Mode):
     def save(self, folder: Path) -> dict[str, Any]:
         return {"width": self.width} | (save_adapter(self.adapter, self.settings, folder) if self.adapter else {})
 
+    def fit_into(self, seconds: float, parts: Sequence[Items], reporter: Reporter) -> None:
+        if not (adapter := self.adapter):
+            return
+        end = time.monotonic() + seconds
+        while True:
+            needed = adapter.seconds_to_embed(parts)
+            share = distributed.from_first((end - time.monotonic()) / needed if needed else 1)
+            if share >= 1 or self._side_is_given or not adapter.shrink(share):
+                break
+        if share < 0.9:
+            reporter.note(f"--time cannot be kept: embedding alone will take about {needed:,.0f} s. Ctrl-C stops it.")
+        if adapter.side != self.settings.image_size:
+            self.settings.image_size = adapter.side
+            reporter.note(f"To keep to --time, images are seen at {adapter.side} pixels, which costs accuracy.")
+
     def read(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
         if self.adapter:
             return self.adapter.vectors(items, reporter)
@@ -94,16 +126,25 @@ class Head(Mode):
         if settings.model:
             # A user's own network starts at random, not at the class means, and needs the full rate.
             settings.prefer({"learning_rate": settings.learning_rate})
+        settings.prototypes = min(settings.prototypes, max(MAX_PROTOTYPES // (int(labels.max()) + 1), 1))
         settings.prefer(_sized_defaults(labels, self.width))
         vectors = self.scale(inputs.to(settings.device))
         return VectorViews(vectors, rng, hops=settings.neighbor_hops, dropout=settings.feature_dropout)
+
+    def unguided(self, labels: Tensor) -> Self:
+        """A copy without the `guided_defaults` that it still has."""
+        other, chosen = copy.copy(self), self.settings.model_dump()
+        ours = {key for key, value in self.guided_defaults.items() if chosen[key] == value} | {"prototypes"}
+        other.settings = HeadSettings.model_construct(**{key: chosen[key] for key in chosen.keys() - ours})
+        other.settings.prefer(_sized_defaults(labels, self.width))
+        return other
 
     @property
     def input_size(self) -> int:
         return self.width + 1
 
     def standard_network(self, num_classes: int, data: TrainingSet | None) -> Network:
-        head = CosineHead(self.input_size, num_classes)
+        head = CosineHead(self.input_size, num_classes, self.settings.prototypes)
         if data:
             head.start_at_class_means(data.views("plain", data.labeled), data.labels)
         return Network(nn.Identity(), head)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
+import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
@@ -14,7 +15,6 @@ from fewlabel.data.images import typical_side
 from fewlabel.data.items import Items
 from fewlabel.device import Hardware
 from fewlabel.engine.batches import TrainingSet
-from fewlabel.engine.class_mix import MixEstimator
 from fewlabel.errors import InputError
 from fewlabel.kinds.images import read_pixels
 from fewlabel.models.scaling import PixelScale
@@ -52,7 +52,7 @@ class Scratch(Mode):
     # VAT's published probe is lost in rounding.
     method_defaults: ClassVar = {"n_sigma": 4, "steering": 0.02, "probe": 1.0}
     models = NETWORKS
-    estimate_mix = MixEstimator(at=0.05, labeling_noise=0.2)
+    survey_at, labeling_noise = 0.05, 0.9
     default_steps = 5000
     fewest_steps = 5
     labels_only_steps = 1000
@@ -95,11 +95,11 @@ class Scratch(Mode):
             raise InputError("pixel_mean and pixel_std go together. Set both, or neither.")
         else:
             if all(bool((block == block[..., :1]).all()) for block in inputs.split(1024)):
-                inputs = inputs[..., :1].contiguous()
+                inputs = inputs[..., :1]
             self.scale = PixelScale(inputs.shape[-1]).fit(inputs)
         self.scale.to(settings.device)
         augmentation = settings.model_dump(include={*ImageAugmentation.model_fields})
-        return ImageViews(inputs.to(settings.device), self.scale, rng, **augmentation)
+        return ImageViews(inputs, self.scale, rng, device=torch.device(settings.device), **augmentation)
 
     def standard_network(self, num_classes: int, data: TrainingSet | None) -> Network:
         return NETWORKS[self.model](self.input_size, num_classes)

@@ -4,13 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fewlabel.device import has_room
 from fewlabel.views.image_ops import OPERATIONS, cutout, on_device, shift_and_flip
 
 
 class ImageViews:
     """Weak: a random shift and flip. Strong: those, then random operations and Cutout. Medium: one operation.
 
-    `images` are uint8, shaped (N, H, W, C), and stay on their device. `scale` makes them the network's input.
+    `images` are uint8, shaped (N, H, W, C), and move to `device` if they fit. `scale` makes them the network's input.
     """
 
     def __init__(
@@ -19,19 +20,17 @@ class ImageViews:
         scale: nn.Module,
         rng: np.random.Generator,
         *,
+        device: torch.device | None = None,
         shift: float = 1 / 8,
         flip: bool = True,
         strong_operations: int = 3,
     ) -> None:
-        self.images, self.scale, self.rng = images, scale, rng
+        self.device, self.scale, self.rng = device or images.device, scale, rng
+        self.images = images.to(self.device) if has_room(self.device, images.numel()) else images
         self.shift, self.flip, self.strong_operations = shift, flip, strong_operations
 
-    @property
-    def device(self) -> torch.device:
-        return self.images.device
-
     def __call__(self, name: str, indices: Tensor) -> Tensor:
-        images = self.images.index_select(0, indices)
+        images = self.images.index_select(0, indices.to(self.images.device)).to(self.device)
         if name in ("weak", "weak2"):
             images = self.weak(images)
         elif name != "plain":

@@ -16,7 +16,7 @@ from fewlabel.data.items import Items, Kind, Layout, Request, Source
 from fewlabel.data.tables import cells, features, names
 from fewlabel.data.texts import tidy
 from fewlabel.errors import InputError
-from fewlabel.record import from_text
+from fewlabel.sheets import from_text
 
 AUDIO_SIGNATURES = re.compile(rb"RIFF....WAVE|fLaC|ID3|OggS|FORM|\xff[\xe0-\xfe]", re.DOTALL)
 PROSE_LENGTH = 40

@@ -110,7 +110,7 @@ def _to_table(path: Path, rows: Rows, expected: Collection[str]) -> pa.Table:
 
 
 def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> pa.Table:
-    with needs_extra("excel", "xlsx files"):
+    with needs_extra("excel", "Reading xlsx files"):
         from openpyxl import load_workbook
 
     def rows(page: Any) -> Rows:

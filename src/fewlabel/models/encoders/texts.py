@@ -66,7 +66,8 @@ class _Sentence(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         present = x[..., -1] >= 0.5
-        if on_cpu := x.device.type == "cpu":  # Cutting the padding that all rows share would make an accelerator wait.
+        # Cutting the padding that all rows share would make an accelerator wait, and fix an exported model's length.
+        if on_cpu := x.device.type == "cpu" and not torch.compiler.is_exporting():
             present = present[:, : int(present.sum(1).max())]
         words = x[:, : present.shape[1], :-1]
         # On a CPU the fused attention's gradient is slow for short texts.

@@ -1,44 +1,11 @@
-"""What the command prints. Results go to standard output, and progress to standard error."""
+"""Runs and scores in plain words."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
-from fewlabel import record
-from fewlabel.progress import Reporter
-
-
-class Terminal(Reporter):
-    def __init__(self) -> None:
-        # Users' names are never read as markup.
-        self.console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-
-    def note(self, message: str) -> None:
-        self.console.print(message, soft_wrap=True)
-
-    def settings(self, resolved: Mapping[str, Any]) -> None:
-        pairs = (f"{key}={_short(value)}" for key, value in resolved.items() if value is not None)
-        self.console.print("Settings:", *pairs, style="dim")
-
-    @contextmanager
-    def job(self, name: str) -> Iterator[Callable[[float], None]]:
-        columns = TextColumn(name, markup=False), BarColumn(), TaskProgressColumn()
-        left = TimeRemainingColumn(elapsed_when_finished=True)
-        with Progress(*columns, left, console=self.console, refresh_per_second=4) as progress:
-            task = progress.add_task(name, total=1)
-            yield lambda share: progress.update(task, completed=share)
-            progress.update(task, completed=1)
-
-
-def _short(value: object) -> str:
-    if isinstance(value, tuple):
-        return ",".join(map(_short, value))
-    return f"{value:g}" if isinstance(value, float) else str(value)
+from fewlabel import run_folder
 
 
 def describe_run(metrics: Mapping[str, Any], statuses: list[str], unused_labels: int, out: Path) -> Iterator[str]:
@@ -50,12 +17,22 @@ def describe_run(metrics: Mapping[str, Any], statuses: list[str], unused_labels:
     if counts["unlabeled"]:
         yield f"Unlabeled items: {sets['easy']:,} easy, {sets['ambiguous']:,} ambiguous, {sets['hard']:,} hard."
     if counts["skipped"]:
-        yield f"Skipped {counts['skipped']:,} that could not be read: see {out / record.SKIPPED}"
+        yield f"Skipped {counts['skipped']:,} that could not be read: see {out / run_folder.SKIPPED}"
     if unused_labels:
-        yield f"Could not use {unused_labels:,} of the labels: see {out / record.LABEL_PROBLEMS}"
+        yield f"Could not use {unused_labels:,} of the labels: see {out / run_folder.LABEL_PROBLEMS}"
     if "test" in metrics:
         yield from describe_score(metrics["test"], f" (labels alone: {metrics['labels_only']['accuracy']:.2%})")
-    yield f"Labels for every item: {out / record.PREDICTIONS}"
+    if estimate := metrics.get("estimate"):
+        rough = "roughly" if estimate["basis"] == "rough" else "about"
+        yield (
+            f"Estimated accuracy on the unlabeled items: {rough} {estimate['accuracy']:.0%}, "
+            f"probably {estimate['low']:.0%} to {estimate['high']:.0%}."
+        )
+    yield from metrics["warnings"]
+    yield f"Labels for every item: {out / run_folder.PREDICTIONS}"
+    yield f"Report: {out / run_folder.REPORT}"
+    if counts["unlabeled"]:
+        yield f"To improve it: fewlabel review {out}"
 
 
 def describe_score(score: Mapping[str, Any], aside: str = "") -> Iterator[str]:

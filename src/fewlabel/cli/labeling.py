@@ -1,0 +1,78 @@
+"""The commands that help with labeling."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from fewlabel import run_folder, sheets, storage
+from fewlabel.cli import shared
+from fewlabel.errors import InputError
+
+HEADER = ("id", "label", "reason", "guess", "shown")
+
+
+def suggest(
+    source: Annotated[str, Argument(metavar="RUN|DATA", help="A run, or data with or without labels.")],
+    out: Annotated[Path, Option(metavar="FILE.csv", help="The table to write. Fill in its labels for fit --labels.")],
+    count: Annotated[int, Option("-n", metavar="N", min=1, max=4000, help="How many items.")] = 20,
+    labels: shared.Labels = None,
+    encoder: shared.Encoder = None,
+    id_column: shared.IdColumn = None,
+    label_column: shared.LabelColumn = None,
+    input_columns: shared.InputColumns = None,
+    sheet: shared.Sheet = None,
+    overwrite: shared.Overwrite = False,
+    as_json: shared.AsJson = False,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Choose the items that are most worth a label."""
+    shared.prepare_table(out)
+    if not overwrite and _holds_work(out):
+        raise InputError(f"{out} holds labels or other data. Choose another --out, or pass --overwrite to lose them.")
+
+    from fewlabel import suggesting
+
+    columns = {
+        "id_column": id_column,
+        "label_column": label_column,
+        "input_columns": input_columns or (),
+        "sheet": sheet,
+    }
+    table = suggesting.suggest(
+        source, count, labels=labels or (), encoder=encoder, reporter=shared.reporter(quiet), **columns
+    )
+    sheets.write_csv(out, table)
+    lines = [f"Chose {len(table['id']):,} items: {out}", f"Fill in its label column, then add to fit: --labels {out}"]
+    shared.answer(as_json, [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)], lines)
+
+
+def _holds_work(path: Path) -> bool:
+    try:
+        return sheets.holds_other_data(path, HEADER) or (path.exists() and any(sheets.read_csv(path).get("label", ())))
+    except ValueError:
+        return True
+
+
+def review(
+    run: shared.RunPath,
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="By default, any free one.")] = 0,
+    browser: Annotated[bool, Option(help="Open the page, when run from a terminal.")] = True,
+) -> None:
+    """Label suggestions and check predictions on a local page."""
+    run_folder.require_run(run)
+
+    from fewlabel.review.server import Server
+    from fewlabel.review.session import Session
+
+    with storage.owning(run, ".review-lock", "Another review"), Server(Session(run, shared.reporter()), port) as server:
+        shared.say(
+            [f"Open {server.address}", f"Answers are saved at once, in {run / run_folder.ANSWERS}. Ctrl-C stops."]
+        )
+        if browser and sys.stdout.isatty():
+            typer.launch(server.address)
+        with suppress(KeyboardInterrupt):
+            server.serve_forever()

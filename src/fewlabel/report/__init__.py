@@ -1,0 +1,1 @@
+"""What a run says about itself: the report page and the model card. Both are built from the record alone."""

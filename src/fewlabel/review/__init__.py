@@ -1,0 +1,1 @@
+"""`fewlabel review`: a local page for labeling suggestions and checking predictions."""

@@ -1,0 +1,57 @@
+"""The tables and JSON files that we write, and read back."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from fewlabel.storage import write_atomically
+
+_FORMULA, _NUMBER = re.compile(r"'*(\s*[=+\-@]|[\t\r])"), re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def as_text(cell: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell
+
+
+def write_csv(path: Path, columns: Mapping[str, Iterable[object]]) -> None:
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(columns)
+    cells = ([as_text(cell) if isinstance(cell, str) else cell for cell in column] for column in columns.values())
+    writer.writerows(zip(*cells, strict=True))
+    write_atomically(path, text.getvalue().encode(errors="backslashreplace"))
+
+
+def read_csv(path: Path) -> dict[str, list[str]]:
+    """The columns of a table that `write_csv` wrote. Raises ValueError if it is no longer one."""
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            columns = zip(*filter(None, csv.reader(file)), strict=True)
+            return {name: list(map(from_text, cells)) for name, *cells in columns}
+    except csv.Error as error:
+        raise ValueError(error) from None
+
+
+def write_skipped(path: Path, skipped: Mapping[str, str]) -> None:
+    write_csv(path, {"id": skipped.keys(), "reason": skipped.values()})
+
+
+def holds_other_data(path: Path, header: Sequence[str]) -> bool:
+    """Whether `path` has content, and is not a table with exactly these columns."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.readline(1000).strip() not in (b"", ",".join(header).encode())
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, (json.dumps(value, indent=2) + "\n").encode())

@@ -1,0 +1,111 @@
+"""How accurate a labeling of the pool is, without its labels.
+
+Accuracies are handled as angles, asin(sqrt(accuracy)), whose sampling error does not depend on their size.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fewlabel.survey.labeling import Survey
+from fewlabel.survey.ridge import explained, has_classmate
+
+PRIOR_LABELS = 60
+"""The survey's own confidence counts as much as this many held-out labels."""
+BELOW, ABOVE = 1.9, 1.55
+"""The 90% interval in standard errors. Bad surprises are larger than good ones."""
+
+
+class Estimate(NamedTuple):
+    accuracy: float
+    low: float
+    high: float
+    basis: str
+
+
+def _angle(accuracy: float) -> float:
+    return math.asin(math.sqrt(min(max(accuracy, 0), 1)))
+
+
+def _accuracy(angle: float) -> float:
+    return math.sin(min(max(angle, 0), math.pi / 2)) ** 2
+
+
+def _held_out(survey: Survey) -> tuple[float, float]:
+    """The held-out labels' accuracy, with classes weighted as in the pool, and how many labels that is worth."""
+    labels, counts = survey.labels, survey.labels.bincount()
+    shares = survey.pool_probs.argmax(1).bincount(minlength=len(counts)) + 1.0
+    weights = (shares / shares.sum() / counts)[labels] * has_classmate(labels)
+    if not weights.any():
+        return 0.5, 0
+    worth = float(weights.sum() ** 3 / weights.square().sum())
+    right = survey.alone.held_out.lerp(survey.start.held_out, survey.trust).argmax(1) == labels
+    return (float(weights @ right.float() / weights.sum()) * worth + 0.375) / (worth + 0.75), worth
+
+
+def from_survey(survey: Survey, guesses: Tensor) -> Estimate:
+    """The accuracy of `guesses` for the surveyed pool items.
+
+    The coefficients were fitted to 800 tasks of known accuracy; `benchmarks/fit_estimate.py` gives them again.
+    """
+    terms = Terms.of(survey)
+    angle = terms.angle(-0.778 + 1.631 * terms.confidence - 0.681 / terms.classes + 0.121 * terms.explained)
+    log_error = -0.313 - 0.246 * math.log(terms.worth + 4) - 0.249 * math.log(terms.classes)
+    error = math.exp(log_error - 0.416 * terms.explained - 0.343 * terms.confidence)
+    error = math.sqrt(error**2 + 0.25 / len(guesses))
+
+    # Where the guesses differ from the survey's, they are as likely to be right as the survey finds them.
+    probs = survey.pool_probs.clamp(min=1e-12).log()
+    probs = (probs / temperature(probs, _accuracy(angle))).softmax(1)
+    loss = float((probs.amax(1) - probs.gather(1, guesses[:, None])[:, 0]).mean())
+    differing = float((guesses != probs.argmax(1)).float().mean())
+    low, high = _accuracy(angle - BELOW * error) - loss, _accuracy(angle + ABOVE * error) - loss + differing / 4
+    return Estimate(max(_accuracy(angle) - loss, 0), max(low, 0), min(high, 1), "labels")
+
+
+class Terms(NamedTuple):
+    """What a survey says about its own accuracy."""
+
+    confidence: float
+    explained: float
+    classes: int
+    held_out: float
+    worth: float
+
+    @classmethod
+    def of(cls, survey: Survey) -> "Terms":
+        evidence = survey.trust * survey.start.evidence + (1 - survey.trust) * survey.alone.evidence
+        accuracy, worth = _held_out(survey)
+        # A wrong label fails its test through no fault of the classifier.
+        held_out = _angle(accuracy) + float(survey.doubts.mean())
+        confidence = _angle(float(survey.pool_probs.amax(1).mean()))
+        return cls(confidence, explained(evidence, survey.labels), len(survey.mix), held_out, worth)
+
+    def angle(self, prior: float) -> float:
+        return (PRIOR_LABELS * prior + self.worth * self.held_out) / (PRIOR_LABELS + self.worth)
+
+
+def after_tuning(head: Estimate, changed: float) -> Estimate:
+    """A network has learned its labels by heart, so only the head's estimate is left, and the share it `changed`."""
+    accuracy = head.accuracy + changed * (1 - head.accuracy)
+    return Estimate(accuracy, max(head.low - changed / 2, 0), min(max(head.high + changed, accuracy), 1), "rough")
+
+
+def from_consistency(plain: Tensor, strong: Tensor) -> Estimate:
+    """From a new network's probabilities for two views of some items. No label can check it, so it is very wide."""
+    chance, (confidence, label) = 1 / plain.shape[1], plain.max(1)
+    steady = float(strong.gather(1, label[:, None]).mean())
+    high = max(float(confidence.mean()), steady, chance)
+    return Estimate(max(steady, chance), chance + 0.3 * max(steady - chance, 0), high, "rough")
+
+
+def temperature(logits: Tensor, accuracy: float) -> float:
+    """What to divide the logits by, for the mean confidence to equal `accuracy`."""
+    low, high = -3.0, 4.0
+    for _ in range(16):
+        middle = (low + high) / 2
+        too_sure = torch.softmax(logits / math.exp(middle), 1).amax(1).mean() > accuracy
+        low, high = (middle, high) if too_sure else (low, middle)
+    return math.exp(middle)

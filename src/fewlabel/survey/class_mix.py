@@ -1,0 +1,38 @@
+"""How common each class is in the pool. The labels say nothing about it, so we try a few answers."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def balanced(logits: Tensor, mix: Tensor, steps: int = 10) -> Tensor:
+    """The logits, shifted for each class so that the mean probabilities are `mix`."""
+    probs, factors = logits.softmax(1).clamp(min=1e-20), torch.ones_like(mix)
+    for _ in range(steps):
+        factors = mix / (probs.T @ (1 / (probs @ factors)) / len(probs))
+    return logits + factors.log()
+
+
+def _counted(logits: Tensor) -> Tensor:
+    counts = logits.argmax(1).bincount(minlength=logits.shape[1]) + 1
+    return counts / counts.sum()
+
+
+def candidate_mixes(logits: Tensor) -> Tensor:
+    """Even, as counted, and steeper than counted, since errors move items from common classes to rare ones."""
+    prior = counted = _counted(logits)
+    for _ in range(4):
+        prior = (logits + prior.log()).softmax(1).sum(0) + 1
+    return torch.stack([torch.full_like(counted, 1 / len(counted)), counted, _counted(logits + prior.log())])
+
+
+def plausibility(mixes: Tensor, cuts: Sequence[float], labels_per_class: float, labeling_noise: float) -> Tensor:
+    """A weight for each candidate, given how much the labeling that it leads to cuts through the pool's clusters.
+
+    `labeling_noise` is the spread of log counts that errors alone give an even pool, with four labels per class.
+    """
+    spread = float(mixes[1].log().std()) * (labels_per_class / 4) ** 0.25
+    skew = math.log((spread + 0.05) / labeling_noise)
+    return (torch.tensor([-3 * skew, 0, 2 * skew]) - 12 * (torch.tensor(cuts) + 0.02).log()).softmax(0)

@@ -1,0 +1,118 @@
+"""Labeling a sample of the pool from fixed features, without training a network."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fewlabel.config import SurveyPart
+from fewlabel.geometry import principal_components
+from fewlabel.survey.class_mix import balanced, candidate_mixes, plausibility
+from fewlabel.survey.graph import Graph
+from fewlabel.survey.ridge import LabelFit, PoolFit, as_logits, doubts, explained, fit_labels, has_classmate, unit_lead
+
+WIDTH, ROUNDS = 256, 6
+RAW_PENALTY, SMOOTH_PENALTY = 0.7, 0.15
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Tensors with a row for each item have the labeled items first."""
+
+    labels: Tensor
+    probs: Tensor
+    """The best guess for each item."""
+    alone: LabelFit
+    """What the labels give without the pool."""
+    start: LabelFit
+    """What they give on features that were averaged over neighbors."""
+    trust: float
+    """The pool's share in `probs`. It is low when the labels cut across the pool's clusters."""
+    doubts: Tensor
+    """The probability that each label is wrong."""
+    mix: Tensor
+    smoothed: Tensor
+
+    @property
+    def pool_probs(self) -> Tensor:
+        return self.probs[len(self.labels) :]
+
+
+def smoothed_features(points: Tensor, width: int = WIDTH) -> tuple[Tensor, Graph, Tensor]:
+    """The unit vectors' leading components, their graph, and the components averaged over it."""
+    components = principal_components(points, width)
+    graph = Graph(F.normalize(components, dim=1))
+    # Slight whitening keeps the few largest directions from deciding everything.
+    whitened = F.normalize(components / components.square().mean(0).clamp(min=1e-6) ** 0.12, dim=1)
+    return components, graph, F.normalize(graph.smooth(whitened, 0.9, 10), dim=1)
+
+
+def survey(
+    points: Tensor,
+    labels: Tensor,
+    *,
+    mix: Tensor | None = None,
+    labeling_noise: float = 0.6,
+    without: SurveyPart | None = None,
+) -> Survey:
+    """`points` are centered unit vectors, whose first rows have `labels`. `mix` is the pool's, if it is known."""
+    num_classes = int(labels.max()) + 1
+    components, graph, smoothed = smoothed_features(points, min(max(WIDTH, 2 * num_classes), 4 * WIDTH))
+    alone = fit_labels(components, labels, RAW_PENALTY)
+    start = alone if without == "smoothing" else fit_labels(smoothed, labels, SMOOTH_PENALTY)
+    trust = 1.0 if without == "fallback" else _trust(alone, start, labels)
+    doubt = doubts(alone.held_out.lerp(start.held_out, trust), labels) * (without != "doubts")
+    logits = start.logits
+    if without != "smoothing":
+        logits = fit_labels(smoothed, labels, SMOOTH_PENALTY, 1.01 - doubt).logits
+
+    refine = _Refiner(graph, PoolFit(components), logits, labels, doubt, 0 if without == "refining" else ROUNDS)
+    mixes = candidate_mixes(logits[len(labels) :])
+    if mix is not None or without == "mix":
+        mixes = mixes[:1] if mix is None else mix[None]
+    labelings, weights = [refine(candidate) for candidate in mixes], torch.ones(1)
+    if len(mixes) > 1:
+        weights = plausibility(mixes, list(map(graph.cut, labelings)), len(labels) / num_classes, labeling_noise)
+    voted = torch.einsum("c,cnk->nk", weights, torch.stack(labelings))
+    probs = alone.logits.softmax(1).lerp(voted, trust)
+    return Survey(labels, probs, alone, start, trust, doubt, weights @ mixes, smoothed)
+
+
+def _trust(alone: LabelFit, start: LabelFit, labels: Tensor) -> float:
+    """High if the pool helps to predict held-out labels. With few labels to check, it starts high."""
+    advantage = (start.evidence - alone.evidence) / math.sqrt(has_classmate(labels).sum() + 1)
+    per_class = len(labels) / alone.logits.shape[1]
+    return float(
+        torch.tensor(
+            0.7 * advantage + 2.5 * explained(start.evidence, labels) - 0.3 * math.log(per_class) - 0.2
+        ).sigmoid()
+    )
+
+
+@dataclass(frozen=True)
+class _Refiner:
+    """Relabels each item from a linear fit to all of the others and from its neighbors, keeping to a class mix."""
+
+    graph: Graph
+    fit: PoolFit
+    start: Tensor
+    labels: Tensor
+    doubts: Tensor
+    rounds: int
+
+    def __call__(self, mix: Tensor) -> Tensor:
+        known, given = len(self.labels), F.one_hot(self.labels).float()
+        everyone = (mix * (len(self.start) - known) + given.sum(0)) / len(self.start)
+        logits = self.start
+        for _ in range(self.rounds):
+            probs = balanced(logits, everyone).softmax(1)
+            probs[:known] = given.lerp(probs[:known], self.doubts[:, None])
+            opinions = _unit(self.fit(probs)) + 0.5 * _unit(self.graph.around(probs))
+            logits = as_logits(self.graph.smooth(opinions, 0.6, 4) + 0.2 * _unit(self.start))
+        return balanced(logits, everyone, 20).softmax(1)
+
+
+def _unit(scores: Tensor) -> Tensor:
+    return scores * unit_lead(scores)
