@@ -114,6 +114,18 @@ def save_benchmark(folder, seed=0):
         np.savez(Path(folder, f"{name}.npz"), x=x, y=truth)
 
 
+def accuracy(labels, truth):
+    return np.mean(np.array(labels, dtype=int) == truth)
+
+
+@pytest.fixture
+def features():
+    """Two classes, with 4 labels each."""
+    x, given, _ = blobs([20, 20])
+    np.savez("features.npz", x=x, y=given)
+    return "features.npz"
+
+
 def read_csv(path):
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))

@@ -19,14 +19,19 @@ from scipy.io import savemat
 
 from fewlabel import InputError
 from fewlabel.benchmark import datasets, presets, runner
-from fewlabel.scores import calibration_error
 from fewlabel.benchmark.curves import PseudoLabelTally
 from fewlabel.benchmark.splits import Balanced, LongTailed
 from fewlabel.benchmark.tables import published_errors
 from fewlabel.methods import METHODS, Step, Task
+from fewlabel.scores import calibration_error
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 96, 96, 3), dtype=np.uint8)
 CLASSES = np.arange(12, dtype=np.uint8) % 2
+
+
+@pytest.fixture(autouse=True)
+def without_figures(monkeypatch):
+    monkeypatch.setattr(runner, "write_figures", lambda *_: None)
 
 
 def bench(command, *options, preset="cifar10-40-head"):
@@ -272,7 +277,9 @@ def test_long_tailed_sizes():
 
 def test_calibration_error():
     probs = torch.tensor([[1.0, 0], [0.95, 0.05], [0.55, 0.45], [0.42, 0.58]])
-    assert calibration_error(probs.amax(1).numpy(), probs.argmax(1).numpy() == [0, 1, 0, 1]) == approx((0.95 + 0.87) / 4)
+    assert calibration_error(probs.amax(1).numpy(), probs.argmax(1).numpy() == [0, 1, 0, 1]) == approx(
+        (0.95 + 0.87) / 4
+    )
 
 
 def test_quantity_and_quality_leave_items_of_unknown_class_out_of_quality():

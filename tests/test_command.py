@@ -10,13 +10,6 @@ import pytest
 from conftest import blobs, read_csv
 
 
-@pytest.fixture
-def features():
-    x, y, _ = blobs([20, 20])
-    np.savez("features.npz", x=x, y=y)
-    return "features.npz"
-
-
 def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
@@ -36,7 +29,16 @@ def test_fit_predict_and_evaluate_on_photos(command, photos, encoder):
     assert metrics["classes"] == ["blue", "green", "red"]
     assert [row["id"] for row in read_csv(Path("run/skipped.csv"))] == ["red/broken.jpg"]
     rows = read_csv(Path("run/predictions.csv"))
-    assert list(rows[0]) == ["id", "label", "confidence", "given_label", "status", "count_gap"]
+    assert list(rows[0]) == [
+        "id",
+        "label",
+        "confidence",
+        "given_label",
+        "status",
+        "count_gap",
+        "none_of_these",
+        "label_doubt",
+    ]
     assert (len(rows), rows[0]["id"]) == (30, "'=red[b]-0.png")
     for row in rows:
         assert row["label"] in row["id"]
@@ -44,7 +46,7 @@ def test_fit_predict_and_evaluate_on_photos(command, photos, encoder):
 
     assert command("predict", "run", photos, "--out", "new/labels.csv")[0] == 0
     assert read_csv(Path("new/labels.csv")) == [
-        {key: row[key] for key in ("id", "label", "confidence")} for row in rows
+        {key: row[key] for key in ("id", "label", "confidence", "none_of_these")} for row in rows
     ]
     assert len(read_csv(Path("new/labels.skipped.csv"))) == 1
     assert json.loads(command("evaluate", "run", "held_out", "--json")[1]) == metrics["test"]
@@ -105,7 +107,12 @@ def test_nothing_is_overwritten_unasked_or_by_a_failed_run(command, features):
         ("photos --set labeled_batch=0", "labeled_batch='0'"),
         ("photos --set labeled_batch", "KEY=VALUE"),
         ("photos --set method=fixmatch", "its own option"),
-        ("photos --set threshold_clamp=0.95,0.9", "lower bound first"),
+        ("photos --method cgmatch --set threshold_clamp=0.95,0.9", "lower bound first"),
+        ("photos --set class_mix=red", "share or count"),
+        ("photos --set cuda_graph=true --set device=cpu", "needs a CUDA device"),
+        ("photos --resume --overwrite", "without --overwrite"),
+        ("--config absent.toml", "Cannot read the settings"),
+        ("", "fit needs data"),
         ("photos --set device=abacus", "Cannot use device"),
         ("photos --steps 5 --time 1m", "only one"),
         ("photos --time 10", "with its unit"),
@@ -131,10 +138,11 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(command, photos, features, m
     assert not Path("run").exists()
 
 
-def test_the_demo_shows_both_methods_ahead_of_labels_alone(command):
+def test_the_demo_shows_every_method_ahead_of_labels_alone(command):
     _, output, _ = command("demo", "--out", "run")
-    alone, softmatch, cgmatch = map(float, re.findall(r"([\d.]+)% ±", output))
-    assert min(softmatch, cgmatch) > alone + 3
+    alone, *others = map(float, re.findall(r"([\d.]+)% ±", output))
+    assert len(others) == 3
+    assert min(others) > alone + 3
     assert Path("run/predictions.csv").exists()
 
 

@@ -144,8 +144,8 @@ def test_an_average_item_is_aligned_to_the_target(target, mix, expected):
     assert align(torch.tensor([[0.8, 0.2]]))[0, 0].item() == approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize(("target", "share"), [("pool", 0.7), ("uniform", 0.9)])
-def test_steering_brings_confident_labels_to_the_pools_mix_and_leaves_other_targets_alone(target, share):
+@pytest.mark.parametrize(("target", "share"), [("pool", 0.7), ("uniform", 0.7), ("none", 0.9)])
+def test_steering_brings_confident_labels_to_the_target_mix(target, share):
     align = Alignment(Task(2, 100, 10), AlignOptions(align=target, momentum=0.9, steering=0.05))
     align.set_class_mix(torch.tensor([7, 3]))
     probs = torch.stack([torch.linspace(-2, 18, 100), torch.zeros(100)], dim=1).softmax(-1)

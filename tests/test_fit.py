@@ -7,17 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import blobs
+from conftest import accuracy, blobs
 from PIL import Image
 from sklearn.datasets import load_digits
 
 import fewlabel
 from fewlabel.data import images
 from fewlabel.models.encoders.folder import Encoder
-
-
-def accuracy(labels, truth):
-    return np.mean(np.array(labels, dtype=int) == truth)
 
 
 @pytest.mark.parametrize("method", ["cgmatch", "softmatch"])

@@ -120,6 +120,19 @@ def test_a_step_reads_nothing_back_from_the_device(kind, options):
     assert gradient(method, net, batch(0, device="meta")).shape == (4, 4)
 
 
+# VAT takes a gradient in the middle of its step, and MarginMatch builds a module there.
+@pytest.mark.parametrize("kind", [kind for name, kind in METHODS.items() if name not in ("vat", "marginmatch")])
+def test_a_step_compiles_as_one_graph(kind):
+    net, data = network(), batch(0)
+    method = started(kind, net)
+    torch.compiler.reset()
+    whole = torch.compile(copy.deepcopy(method), fullgraph=True, backend="eager")
+    torch.manual_seed(0)
+    compiled = whole(net, data).loss
+    torch.manual_seed(0)
+    torch.testing.assert_close(compiled, method(net, data).loss)
+
+
 @pytest.mark.parametrize("name", METHODS)
 def test_it_learns_on_features_and_repeats_itself_without_touching_the_global_seed(name):
     x, given, truth = blobs((80, 80, 80))

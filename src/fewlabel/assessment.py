@@ -10,7 +10,8 @@ from torch import Tensor
 from fewlabel.classifier import Classifier, Verdict
 from fewlabel.engine.inference import apply
 from fewlabel.survey import accuracy
-from fewlabel.survey.labeling import Survey, smoothed_features
+from fewlabel.survey.features import Features
+from fewlabel.survey.labeling import Survey
 from fewlabel.survey.ridge import has_classmate
 from fewlabel.trainer import Trainer
 
@@ -44,7 +45,7 @@ def assess(trainer: Trainer, model: Classifier, features: Tensor, prior: Prior |
     else:
         survey, smoothed = (
             prior.survey if prior else None,
-            smoothed_features(verdict.foreignness.center(features, labels))[2],
+            Features.of(verdict.foreignness.center(features, labels)).smoothed,
         )
     verdict.foreignness.fit(features, smoothed, guesses, labels)
 

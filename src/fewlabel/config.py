@@ -46,6 +46,12 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
     return settings
 
 
+def parse_row(text: str) -> tuple[str, dict[str, str]]:
+    """A method and its own settings, as in `cgmatch thresholds=flexmatch`."""
+    name, *assignments = re.split(r"\s+(?=[\w-]+=)", text.strip())
+    return name if ":" in name else name.lower(), parse_assignments(assignments)
+
+
 def _split_commas(value: Any) -> Any:
     return value.strip("[]()").split(",") if isinstance(value, str) else value
 

@@ -75,6 +75,7 @@ class Fitting:
         content = [fingerprints(items).tobytes().hex(), *(label or "" for label in items.labels)]
         sample = self.inputs[:: len(items) // 64 + 1].float().nan_to_num().mean(0).flatten()[:16]
         return {
+            "given": sorted(plan.given),
             "ids": checksum(items.ids),
             "data": checksum(content),
             "inputs": sample.tolist(),

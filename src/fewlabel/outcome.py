@@ -93,7 +93,8 @@ class Outcome:
             yield f"Never or almost never predicted in the pool: {names}. Label more, unless the pool has none."
         if suspect_labels:
             yield f"{suspect_labels:,} of your labels may be wrong: see the column label_doubt."
-        if foreign > 0.05 * in_pool.sum():
+        # A network that was trained on the labeled items finds them more familiar than any others.
+        if plan.mode.fixed_features and foreign > 0.1 * in_pool.sum():
             yield f"{foreign:,} unlabeled items look like none of your classes: see the column none_of_these."
 
 

@@ -21,7 +21,7 @@ from fewlabel.plan import Plan
 from fewlabel.progress import Reporter
 from fewlabel.record import Record
 from fewlabel.suggestions import Suggestion, for_run, for_unlabeled
-from fewlabel.survey.labeling import smoothed_features
+from fewlabel.survey.features import Features
 
 
 def suggest(
@@ -79,7 +79,7 @@ def _for_data(items: Items, n: int, encoder: str | None, reporter: Reporter) -> 
         raise InputError("There is only one item, so there is nothing to choose. Give more data.")
     points = FeatureScale(inputs.shape[1]).fit(inputs, torch.full((len(items),), -1))(inputs)
     labeled = np.array([label is not None for label in items.labels])
-    picks = for_unlabeled(smoothed_features(points)[2].numpy(), labeled, n)
+    picks = for_unlabeled(Features.of(points).smoothed.numpy(), labeled, n)
     return _columns(picks, {"id": items.ids, "label": [None] * len(items)}, items)
 
 

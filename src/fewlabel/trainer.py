@@ -113,6 +113,8 @@ class Trainer:
     ) -> tuple[Learner, float | None]:
         """The plan's learner, and the time to stop it so that `predictions` items are labeled by `end`."""
         method, options = self.plan.method, self.plan.options
+        if method.guided and isinstance(self.mode, Head):
+            self.mode.follow(self.survey, self.plan.given)
         if end is None:
             return self.learner(method, options, self.plan.settings.steps or self.mode.default_steps), None
         spare = self.learner(method, options, self.mode.default_steps)

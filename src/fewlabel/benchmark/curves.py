@@ -6,10 +6,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from fewlabel.engine.monitor import PoolMonitor
 from fewlabel.scores import calibration_error
 from fewlabel.types import PUBLISHED_STEPS, Batch, Step
 
 PUBLISHED_INTERVAL, SHORT_RUN_POINTS = 5120, 10
+MAP_SHARES, MAP_ITEMS = (0.2, 0.5, 1), 600
 Point = dict[str, float | None]
 
 
@@ -54,13 +56,17 @@ class Curves:
         self.steps, self.tally, self.predict, self.truth = steps, tally, predict, truth
         self.interval = PUBLISHED_INTERVAL if steps >= PUBLISHED_STEPS // 16 else -(-steps // SHORT_RUN_POINTS)
         self.points: list[Point] = []
+        self.map_steps = {round(share * steps) for share in MAP_SHARES}
+        self.maps: list[dict[str, object]] = []
         self.done = 0
         self.seconds = 0.0
         """The time that scoring took, which is no part of the method's."""
 
-    def __call__(self, batch: Batch, result: Step) -> None:
+    def __call__(self, batch: Batch, result: Step, monitor: PoolMonitor) -> None:
         self.tally.add(batch.ids, result)
         self.done += 1
+        if self.done in self.map_steps and (snapshot := monitor.snapshot(MAP_ITEMS))["count_gap"]:
+            self.maps.append({"step": self.done, **snapshot})
         if self.done % self.interval == 0 or self.done == self.steps:
             pseudo_labels = self.tally.take()  # It waits for the device, so the clock starts after it.
             began, probs = time.monotonic(), self.predict().cpu()

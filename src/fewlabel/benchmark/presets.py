@@ -128,6 +128,10 @@ RECIPES = {
     "short": ("scratch", "from scratch with the defaults of fit: minutes on a CPU"),
     "head": ("head", f"on the embeddings of up to {HEAD_LIMIT:,} items: seconds on a CPU, once they are cached"),
 }
+YARDSTICKS = {
+    "yardstick": "auto beside other libraries, with skewed pools, foreign items, wrong labels and more",
+    "yardstick-ablation": "auto without each of its parts",
+}
 
 
 @dataclass(frozen=True)
@@ -160,7 +164,9 @@ def find(name: str) -> Preset:
         for recipe in RECIPES
     }
     if name.lower() not in presets:
-        guess = "".join(f" Did you mean {close}?" for close in get_close_matches(name.lower(), presets, n=1))
+        guess = "".join(
+            f" Did you mean {close}?" for close in get_close_matches(name.lower(), [*presets, *YARDSTICKS], n=1)
+        )
         raise InputError(f"Unknown preset {name!r}.{guess} Run fewlabel bench to list them.")
     return presets[name.lower()]
 
@@ -173,3 +179,5 @@ def describe() -> Iterator[str]:
     yield from (f"  {name or '(none)':<12} {', '.join(rows)}" for name, rows in STUDIES.items())
     yield "\nRECIPE"
     yield from (f"  {name or '(none)':<12} {meaning}" for name, (_, meaning) in RECIPES.items())
+    yield "\nTwo presets stand apart:"
+    yield from (f"  {name:<19} {meaning}" for name, meaning in YARDSTICKS.items())

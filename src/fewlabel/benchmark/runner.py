@@ -2,7 +2,6 @@
 
 import hashlib
 import inspect
-import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,12 +16,13 @@ from torch import Tensor
 from fewlabel.benchmark import presets
 from fewlabel.benchmark.curves import Curves, PseudoLabelTally
 from fewlabel.benchmark.datasets import DATASETS, TrainAndTest, locate
+from fewlabel.benchmark.figures import write_figures
 from fewlabel.benchmark.presets import PROBLEMS, Preset
 from fewlabel.benchmark.results import Result, Results
 from fewlabel.benchmark.splits import first_of_each_class
-from fewlabel.benchmark.tables import write_tables
+from fewlabel.benchmark.tables import as_grids, summarize, write_tables
 from fewlabel.classifier import probabilities, scorable
-from fewlabel.config import parse_assignments, refuse_unknown
+from fewlabel.config import parse_row, refuse_unknown
 from fewlabel.data.items import Items, digest
 from fewlabel.engine.loop import Watchers
 from fewlabel.errors import Diverged, InputError
@@ -47,11 +47,10 @@ class Row:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        name, *assignments = re.split(r"\s+(?=[\w-]+=)", text.strip())
-        name, settings = name if ":" in name else name.lower(), parse_assignments(assignments)
+        name, settings = parse_row(text)
         for key in settings.keys() & SHARED_BY_ROWS:
             raise InputError(f"All methods share {key}. Give it with --set.")
-        return cls(" ".join([name, *assignments]), find_method(name), settings)
+        return cls(" ".join([name, *map("=".join, settings.items())]), find_method(name), settings)
 
     def plan(self, preset: Preset, problem: str, given: Mapping[str, Any], seed: int) -> Plan:
         for key in {"time", "seed"} & {*given, *self.settings}:
@@ -109,7 +108,7 @@ def run_preset(
     texts = [each for text in methods or preset.rows for each in (METHODS if text.strip() == "all" else [text])]
     rows = list({row.title: row for row in map(Row.parse, texts)}.values())
     refuse_unknown(given, [MODES[preset.train].Settings, *(row.method.Options for row in rows)])
-    codes = {row.title: _code_hash(row.plan(preset, preset.problems[0], given, 0)) for row in rows}
+    codes = {row.title: code_hash(row.plan(preset, preset.problems[0], given, 0)) for row in rows}
     changes = {key: value for key, value in given.items() if key not in HARMLESS}
     results = Results(out.expanduser(), name.lower(), changes)
 
@@ -123,10 +122,9 @@ def run_preset(
         plan = rows[0].plan(preset, problem, given, 0)
         return Loaded.read(dataset, find(dataset)(), limit, plan, reporter)
 
-    def tables() -> str:
+    def ordered() -> list[Result]:
         places = {title: place for place, title in enumerate([*preset.problems, *codes])}
-        ordered = sorted(results.all(), key=lambda run: (places[run["problem"]], places.get(run["method"], -1)))
-        return write_tables(results.folder, name.lower(), ordered)
+        return sorted(results.all(), key=lambda run: (places[run["problem"]], places.get(run["method"], -1)))
 
     for problem in preset.problems:
         loaded = load(PROBLEMS[problem].dataset, preset.limit(problem))
@@ -140,11 +138,12 @@ def run_preset(
                 result["published_protocol"] = not preset.recipe and not changes and loaded.whole
                 title = f"{problem}, {row.title}, seed {seed}"
                 results.add(result | _run(row.plan(preset, problem, given, seed), problem, loaded, title, reporter))
-            tables()
-    return tables()
+            write_tables(results.folder, name.lower(), ordered())
+    write_figures(results.folder, name.lower(), ordered(), as_grids(summarize(ordered())))
+    return write_tables(results.folder, name.lower(), ordered())
 
 
-def _code_hash(plan: Plan) -> str:
+def code_hash(plan: Plan) -> str:
     """Of the files that hold a user's own method and network."""
     own = [part for part in (plan.method, plan.own_network) if part and part not in METHODS.values()]
     return "".join(digest(Path(inspect.getfile(part))).hex()[:12] for part in own)
@@ -174,4 +173,5 @@ def _run(plan: Plan, problem: str, data: Loaded, title: str, reporter: Reporter)
         "counts": {"labeled": len(labeled), "unlabeled": len(pool), "test": len(data.test_truth)},
         "settings": plan.resolved(learner),
         "curve": curves.points,
+        "maps": curves.maps if plan.settings.seed == 0 else [],
     }

@@ -53,23 +53,28 @@ def summarize(results: Sequence[Result]) -> dict[tuple[str, str], Cell]:
     return cells
 
 
+def as_grids(cells: Mapping[tuple[str, str], Cell]) -> dict[str, list[list[str]]]:
+    """Each table's rows of text, by its caption."""
+    return {
+        caption: _grid(cells, measure)
+        for measure, caption in MEASURES.items()
+        if measure == "error" or any(cell[measure] is not None for cell in cells.values())
+    }
+
+
 def write_tables(folder: Path, title: str, results: Sequence[Result]) -> str:
     """Write the tables and curves, in the order of `results`. Returns the first table."""
     cells = summarize(results)
-    _write_rows(folder / "results.csv", list(cells.values()))
+    write_rows(folder / "results.csv", list(cells.values()))
     points = [
         {key: result[key] for key in ("problem", "method", "seed")} | point
         for result in results
         for point in result["curve"]
     ]
-    _write_rows(folder / "curves.csv", points)
+    write_rows(folder / "curves.csv", points)
 
-    grids = {
-        caption: _grid(cells, measure)
-        for measure, caption in MEASURES.items()
-        if measure == "error" or any(cell[measure] is not None for cell in cells.values())
-    }
-    sections = [f"{caption}\n\n{_markdown(grid)}" for caption, grid in grids.items()]
+    grids = as_grids(cells)
+    sections = [f"{caption}\n\n{markdown(grid)}" for caption, grid in grids.items()]
     seeds = max(cell["seeds"] + cell["diverged"] for cell in cells.values())
     notes = [f"Mean ± sample standard deviation over {seeds} seed{'s' * (seeds > 1)}, unless a cell says otherwise."]
     notes += [LONG_TAILED_NOTE] * any("-lt-" in cell["problem"] and cell["published"] for cell in cells.values())
@@ -80,7 +85,7 @@ def write_tables(folder: Path, title: str, results: Sequence[Result]) -> str:
     return sections[0]
 
 
-def _write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     sheets.write_csv(path, {key: [row[key] for row in rows] for key in (rows[0] if rows else ())})
 
 
@@ -101,7 +106,7 @@ def _grid(cells: Mapping[tuple[str, str], Cell], measure: str) -> list[list[str]
     return [["Method", *problems], *body]
 
 
-def _markdown(grid: list[list[str]]) -> str:
+def markdown(grid: list[list[str]]) -> str:
     header, *body = [[re.sub(r"[|<\\]", r"\\\g<0>", text) for text in row] for row in grid]
     widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
     rows = [header, ["-" * width for width in widths], *body]

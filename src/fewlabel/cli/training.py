@@ -114,13 +114,16 @@ def bench(
 
     if preset is None:
         return say(presets.describe())
-    presets.find(preset)
+    if (preset := preset.lower()) not in presets.YARDSTICKS:
+        presets.find(preset)
     if out is None:
         raise InputError("bench needs a folder for its results. Give one with --out.")
     settings = parse_assignments(assignments or []) | ({} if steps is None else {"steps": str(steps)})
 
     from fewlabel.benchmark.runner import run_preset
+    from fewlabel.benchmark.yardstick.runner import run_yardstick
 
     # A comma starts a new method, unless a number follows it, as in threshold_clamp=0.9,0.95.
     rows = None if methods is None else re.split(r",(?!\s*\.?\d)", methods)
-    say([run_preset(preset, out, rows, seeds, data, settings, shared.reporter()), f"Tables, curves and figures: {out}"])
+    run = run_yardstick if preset in presets.YARDSTICKS else run_preset
+    say([run(preset, out, rows, seeds, data, settings, shared.reporter()), f"Results: {out}"])

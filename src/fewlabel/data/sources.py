@@ -121,7 +121,9 @@ def _read_objects(x: Any, request: Request, y: np.ndarray | None) -> Items:
     if isinstance(x, np.ndarray) and (x.ndim != 1 or x.dtype.kind not in "UO"):
         return from_arrays(x, y)
     if hasattr(x, "with_format") and hasattr(x, "features"):  # A Hugging Face data set.
-        x = x.with_format("arrow")[:].replace_schema_metadata(x.features.arrow_schema.metadata)
+        from datasets.table import embed_table_storage
+
+        x = embed_table_storage(x.with_format("arrow")[:]).replace_schema_metadata(x.features.arrow_schema.metadata)
     if hasattr(x, "columns") and hasattr(x, "__arrow_c_stream__"):
         import pyarrow as pa
 

@@ -23,7 +23,7 @@ from fewlabel.types import Batch, Step
 CHECK_EVERY = 100
 """Steps between checks that the loss is finite. Each check waits for the device."""
 POINTS = 100
-Observer = Callable[[Batch, Step], None]
+Observer = Callable[[Batch, Step, PoolMonitor], None]
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Watchers:
 
     report: Callable[[float], None] = lambda share: None
     track: Callable[[Point], None] = lambda point: None
-    observe: Observer = lambda batch, result: None
+    observe: Observer = lambda batch, result, monitor: None
 
 
 @dataclass
@@ -97,7 +97,7 @@ class Loop:
         if self.progress * POINTS >= len(self.history):
             self.history.append({"step": self.steps, **self.monitor.describe(batch.ids, result)})
             watchers.track(self.history[-1])
-        watchers.observe(batch, result)
+        watchers.observe(batch, result, self.monitor)
         watchers.report(self.progress)
 
     def _new_batches(self, views: tuple[str, ...] = ()) -> Batches:

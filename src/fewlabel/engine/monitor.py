@@ -66,7 +66,18 @@ class PoolMonitor(nn.Module):
         confidence, labels = confidence.to(everyone.device), labels.to(everyone.device)
         for ids in everyone.split(8192):
             self._record(ids, confidence[ids], labels[ids])
-        count, total, squares = self.moments.T
-        variability = ((squares - total.square() / count) / (count - 1).clamp(min=1)).clamp(min=0).sqrt()
-        columns = self._status(everyone, confidence), self.count_gap.gaps, total / count, variability
+        columns = self._status(everyone, confidence), self.count_gap.gaps, *self._spread()
         return DataMap(*(column.cpu() for column in columns))
+
+    def _spread(self) -> tuple[Tensor, Tensor]:
+        """The mean and sample standard deviation of each item's confidence."""
+        count, total, squares = self.moments.T
+        return total / count, ((squares - total.square() / count) / (count - 1).clamp(min=1)).clamp(min=0).sqrt()
+
+    def snapshot(self, size: int) -> dict[str, list[float]]:
+        """The data map so far, for up to `size` of the items that have been seen."""
+        seen = self.moments[:, 0].nonzero()[:, 0]
+        columns = zip(("confidence", "variability", "count_gap"), (*self._spread(), self.count_gap.gaps), strict=True)
+        return {
+            name: column[seen[:: len(seen) // size + 1]].double().round(decimals=3).tolist() for name, column in columns
+        }

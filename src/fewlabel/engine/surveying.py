@@ -53,6 +53,7 @@ def fill_guide(guide: Guide, survey: Survey, sample: Sample, data: TrainingSet) 
             guide.probs += survey.pool_probs[column].to(guide.probs.device) / neighbors.shape[1]
     guide.probs[sample.pool] = survey.pool_probs.to(guide.probs.device)
 
+    guide.pool_weight.fill_(min(survey.trust / 0.6, 1) ** 3)
     # Labels count halfway between how often they were given and how common their class is.
     labels = data.labels.cpu()
     weights = (survey.mix / labels.bincount()).sqrt()[labels]

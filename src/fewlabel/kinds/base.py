@@ -108,19 +108,21 @@ class Adapter(ABC):
 
     def frozen(self, *layers: nn.Module) -> Layers:
         """The layers as a function from and to tensors on the CPU."""
-        hardware = self.hardware
-        network = nn.Sequential(*layers).to(hardware.device)
+        return _Frozen(nn.Sequential(*layers), self.hardware)
+
+
+class _Frozen:
+    def __init__(self, network: nn.Module, hardware: Hardware) -> None:
+        self.network, self.hardware = network.to(hardware.device), hardware
         # Casting the matrices once spares autocast from doing it for every batch.
         for layer in network.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 layer.to(hardware.dtype)
 
-        @torch.no_grad()
-        def run(x: Tensor) -> Tensor:
-            with hardware.autocast():
-                return network(x.to(hardware.device)).float().cpu()
-
-        return run
+    @torch.no_grad()
+    def __call__(self, x: Tensor) -> Tensor:
+        with self.hardware.autocast():
+            return self.network(x.to(self.hardware.device)).float().cpu()
 
 
 class TunableAdapter(Adapter):

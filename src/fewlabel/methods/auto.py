@@ -21,15 +21,17 @@ MANY_LABELS = 100
 
 
 class Guide(nn.Module):
-    """What a survey of fixed features says: each pool item's probabilities, and how much each label should count."""
+    """What a survey of fixed features says: each pool item's probabilities, and how much labels and pool count."""
 
     probs: Tensor
     label_weights: Tensor
+    pool_weight: Tensor
 
     def __init__(self, task: Task) -> None:
         super().__init__()
         self.register_buffer("probs", torch.zeros(task.pool_size, task.num_classes))
         self.register_buffer("label_weights", torch.ones(len(task.labels)))
+        self.register_buffer("pool_weight", torch.ones(()))
 
 
 class Auto(AlignedPseudoLabeling):
@@ -51,7 +53,7 @@ class Auto(AlignedPseudoLabeling):
         super().setup(task)
         chosen, per_class = self.options, len(task.labels) / task.num_classes
         self.guide = Guide(task) if task.fixed_features else None
-        self.guidance = chosen.fill("guidance", 1 / (1 + (per_class / MANY_LABELS) ** 2) if self.guide else 0)
+        self.guidance = chosen.fill("guidance", 1 / (1 + (per_class / MANY_LABELS) ** 2) if self.guide else 0.0)
         self.warmup_steps = chosen.fill("warmup_steps", 0 if self.guide else task.warmup_steps)
         self.count_gap = CountGap(task.pool_size, task.num_classes, default_window(task))
         self.gap_threshold = Running(0.0, self.momentum, adopt_first=True)
@@ -73,7 +75,8 @@ class Auto(AlignedPseudoLabeling):
     def losses(self, logits: dict[str, Tensor], probs: Tensor, terms: list[Term], batch: Batch) -> dict[str, Tensor]:
         # A pool that is small beside the labels must not outweigh them.
         share = self.task.pool_size / (self.task.pool_size + len(self.task.labels))
-        losses = super().losses(logits, probs, [replace(term, scale=share) for term in terms], batch)
+        scale = share * (self.guide.pool_weight if self.guide else 1)
+        losses = super().losses(logits, probs, [replace(term, scale=scale) for term in terms], batch)
         if self.guide:
             weights = self.guide.label_weights[batch.labeled_ids]
             losses["labeled"] = (weights * cross_entropy(logits["labeled"], batch.y)).mean()

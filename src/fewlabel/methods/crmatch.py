@@ -34,7 +34,7 @@ class CRMatch(FixMatch):
             inputs["further"], turns = turned([inputs["further"]] * 4)
         outputs = joint_outputs(net, inputs)
         result = self.learn_from({view: output.logits for view, output in outputs.items()}, batch)
-        assert result.weights
+        assert result.weights is not None
         if outputs["weak"].feature_map.requires_grad:  # Frozen features cannot be moved.
             weak, strong = (self.describe(outputs[view].feature_map).float() for view in ("weak", "strong"))
             likeness = (result.weights["unlabeled"] * F.cosine_similarity(weak, strong).relu()).mean()

@@ -10,7 +10,10 @@ from fewlabel.geometry import class_directions
 
 
 class CosineHead(nn.Module):
-    """Logits are a unit vector's scaled similarity to a class's prototypes. Several let a class have parts."""
+    """Logits are a unit vector's scaled similarity to each class's prototype.
+
+    Several prototypes let a class have parts. Their lengths are then free, for sharp borders between close classes.
+    """
 
     SCALE = 16
 
@@ -35,9 +38,10 @@ class CosineHead(nn.Module):
             counts = labels.bincount()
             turns = torch.arange(self.per_class, device=labels.device)[:, None] % counts
             items = labels.argsort(stable=True)[counts.cumsum(0) - counts + turns].flatten()
-            starts += 0.5 * vectors[items] + 0.1 * F.normalize(torch.randn_like(starts), dim=1)
+            starts += 0.1 * vectors[items] + 0.02 * F.normalize(torch.randn_like(starts), dim=1)
         self.prototypes.copy_(F.normalize(starts, dim=1))
 
     def forward(self, x: Tensor) -> Tensor:
-        logits = F.linear(x, self.SCALE * F.normalize(self.prototypes, dim=1))
-        return logits if self.per_class == 1 else logits.unflatten(-1, (self.per_class, -1)).logsumexp(-2)
+        if self.per_class == 1:
+            return F.linear(x, self.SCALE * F.normalize(self.prototypes, dim=1))
+        return F.linear(x, self.SCALE * self.prototypes).unflatten(-1, (self.per_class, -1)).logsumexp(-2)

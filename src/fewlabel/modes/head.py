@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -24,6 +24,7 @@ from fewlabel.modes.base import Mode
 from fewlabel.modes.pretrained import PretrainedSettings, find_adapter, restore_adapter, save_adapter
 from fewlabel.network import Network
 from fewlabel.progress import Reporter
+from fewlabel.survey.labeling import Survey
 from fewlabel.views.vectors import VectorViews
 
 MAX_PROTOTYPES = 128
@@ -61,13 +62,7 @@ class Head(Mode):
     # VAT's published radius is about a tenth of an image's length, and these vectors have length 1.
     method_defaults: ClassVar = {"joint_pass": True, "radius": 0.1, "probe": 1e-3}
     # The survey has walked the graph already, and holds the head to its labels.
-    guided_defaults: ClassVar = {
-        "steps": 600,
-        "learning_rate": 0.01,
-        "neighbor_hops": 0,
-        "feature_dropout": 0.1,
-        "prototypes": 4,
-    }
+    guided_defaults: ClassVar = {"steps": 600, "neighbor_hops": 0}
     fixed_features = True
     default_steps = 1200
     fewest_steps = 100
@@ -126,16 +121,23 @@ class Head(Mode):
         if settings.model:
             # A user's own network starts at random, not at the class means, and needs the full rate.
             settings.prefer({"learning_rate": settings.learning_rate})
-        settings.prototypes = min(settings.prototypes, max(MAX_PROTOTYPES // (int(labels.max()) + 1), 1))
         settings.prefer(_sized_defaults(labels, self.width))
         vectors = self.scale(inputs.to(settings.device))
         return VectorViews(vectors, rng, hops=settings.neighbor_hops, dropout=settings.feature_dropout)
 
+    def follow(self, survey: Survey, given: Collection[str]) -> None:
+        """Make the head able to take the shape of the survey's classes, as far as the survey is trusted."""
+        prototypes = min(max(MAX_PROTOTYPES // len(survey.mix), 1), 4) if survey.trust > 0.5 else 1
+        # Adam moves each coordinate alike, so a short vector needs a higher rate to move as far.
+        rate = min(0.01 * (768 / self.input_size) ** 0.5, 0.1) if prototypes > 1 else 0.01
+        for key, value in {"prototypes": prototypes, "learning_rate": rate}.items():
+            if key not in given and not self.settings.model:
+                setattr(self.settings, key, value)
+
     def unguided(self, labels: Tensor) -> Self:
-        """A copy without the `guided_defaults` that it still has."""
-        other, chosen = copy.copy(self), self.settings.model_dump()
-        ours = {key for key, value in self.guided_defaults.items() if chosen[key] == value} | {"prototypes"}
-        other.settings = HeadSettings.model_construct(**{key: chosen[key] for key in chosen.keys() - ours})
+        """A copy without what `follow` chooses."""
+        other, kept = copy.copy(self), self.settings.model_dump(exclude={"prototypes", "learning_rate"})
+        other.settings = HeadSettings.model_construct(**kept)
         other.settings.prefer(_sized_defaults(labels, self.width))
         return other
 

@@ -19,8 +19,8 @@ from fewlabel.suggestions import Suggestion, for_run
 
 BATCH, CHECKS, LONGEST_NAME = 20, 30, 200
 FILES = {"label": run_folder.ANSWERS, "check": run_folder.CHECKS}
-SIZED_BY_LABELS = ("guidance", "prototypes")
-"""Settings that a refit works out afresh."""
+KEPT = ("method", "train", "steps", "encoder", "image_size", *Sources.__dataclass_fields__)
+"""With what the user set, what a refit takes over. The other settings may depend on the labels."""
 
 
 class Session:
@@ -147,7 +147,7 @@ class Session:
 
     def refit(self) -> None:
         answers = (self.folder / FILES["label"]).absolute()
-        settings = {key: value for key, value in self._settings.items() if key not in SIZED_BY_LABELS}
+        settings = {key: value for key, value in self._settings.items() if key in (*KEPT, *self._record.identity["given"])}
         if answers.exists():
             earlier = [Path(path) for path in settings.get("corrections", ())]
             settings["corrections"] = [*(path for path in earlier if path.resolve() != answers.resolve()), answers]

@@ -14,6 +14,9 @@ from fewlabel.survey.ridge import explained, has_classmate
 
 PRIOR_LABELS = 60
 """The survey's own confidence counts as much as this many held-out labels."""
+PRIOR = (-0.833, 1.645, 0.137, -0.555)
+LOG_ERROR = (-0.814, -0.102, -0.877, -0.329, 0.157)
+"""The coefficients of `Terms`, as `benchmarks/fit_estimate.py` fits them to tasks of known accuracy."""
 BELOW, ABOVE = 1.9, 1.55
 """The 90% interval in standard errors. Bad surprises are larger than good ones."""
 
@@ -46,15 +49,8 @@ def _held_out(survey: Survey) -> tuple[float, float]:
 
 
 def from_survey(survey: Survey, guesses: Tensor) -> Estimate:
-    """The accuracy of `guesses` for the surveyed pool items.
-
-    The coefficients were fitted to 800 tasks of known accuracy; `benchmarks/fit_estimate.py` gives them again.
-    """
-    terms = Terms.of(survey)
-    angle = terms.angle(-0.778 + 1.631 * terms.confidence - 0.681 / terms.classes + 0.121 * terms.explained)
-    log_error = -0.313 - 0.246 * math.log(terms.worth + 4) - 0.249 * math.log(terms.classes)
-    error = math.exp(log_error - 0.416 * terms.explained - 0.343 * terms.confidence)
-    error = math.sqrt(error**2 + 0.25 / len(guesses))
+    """The accuracy of `guesses` for the surveyed pool items."""
+    angle, error = map(float, Terms.of(survey).predict(torch.tensor(PRIOR), torch.tensor(LOG_ERROR)))
 
     # Where the guesses differ from the survey's, they are as likely to be right as the survey finds them.
     probs = survey.pool_probs.clamp(min=1e-12).log()
@@ -66,25 +62,28 @@ def from_survey(survey: Survey, guesses: Tensor) -> Estimate:
 
 
 class Terms(NamedTuple):
-    """What a survey says about its own accuracy."""
+    """What a survey says about its own accuracy. Several surveys' terms may be stacked."""
 
-    confidence: float
-    explained: float
-    classes: int
-    held_out: float
-    worth: float
+    prior: Tensor
+    log_error: Tensor
+    held_out: Tensor
+    worth: Tensor
+    items: Tensor
 
     @classmethod
     def of(cls, survey: Survey) -> "Terms":
         evidence = survey.trust * survey.start.evidence + (1 - survey.trust) * survey.alone.evidence
-        accuracy, worth = _held_out(survey)
+        (accuracy, worth), classes = _held_out(survey), len(survey.mix)
+        shared = [1, _angle(float(survey.pool_probs.amax(1).mean())), explained(evidence, survey.labels)]
         # A wrong label fails its test through no fault of the classifier.
         held_out = _angle(accuracy) + float(survey.doubts.mean())
-        confidence = _angle(float(survey.pool_probs.amax(1).mean()))
-        return cls(confidence, explained(evidence, survey.labels), len(survey.mix), held_out, worth)
+        terms = [*shared, 1 / classes], [*shared, math.log(worth + 4), math.log(classes)], held_out, worth
+        return cls(*(torch.tensor(term, dtype=torch.float32) for term in (*terms, len(survey.pool_probs))))
 
-    def angle(self, prior: float) -> float:
-        return (PRIOR_LABELS * prior + self.worth * self.held_out) / (PRIOR_LABELS + self.worth)
+    def predict(self, prior: Tensor, log_error: Tensor) -> tuple[Tensor, Tensor]:
+        """The accuracy's angle and its standard error, under these coefficients."""
+        angle = (self.prior @ prior).lerp(self.held_out, self.worth / (self.worth + PRIOR_LABELS))
+        return angle, ((2 * self.log_error @ log_error).exp() + 0.25 / self.items).sqrt()
 
 
 def after_tuning(head: Estimate, changed: float) -> Estimate:

@@ -8,12 +8,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewlabel.config import SurveyPart
-from fewlabel.geometry import principal_components
 from fewlabel.survey.class_mix import balanced, candidate_mixes, plausibility
+from fewlabel.survey.features import WIDTH, Features
 from fewlabel.survey.graph import Graph
 from fewlabel.survey.ridge import LabelFit, PoolFit, as_logits, doubts, explained, fit_labels, has_classmate, unit_lead
 
-WIDTH, ROUNDS = 256, 6
+ROUNDS = 10
 RAW_PENALTY, SMOOTH_PENALTY = 0.7, 0.15
 
 
@@ -40,35 +40,28 @@ class Survey:
         return self.probs[len(self.labels) :]
 
 
-def smoothed_features(points: Tensor, width: int = WIDTH) -> tuple[Tensor, Graph, Tensor]:
-    """The unit vectors' leading components, their graph, and the components averaged over it."""
-    components = principal_components(points, width)
-    graph = Graph(F.normalize(components, dim=1))
-    # Slight whitening keeps the few largest directions from deciding everything.
-    whitened = F.normalize(components / components.square().mean(0).clamp(min=1e-6) ** 0.12, dim=1)
-    return components, graph, F.normalize(graph.smooth(whitened, 0.9, 10), dim=1)
-
-
 def survey(
     points: Tensor,
     labels: Tensor,
     *,
     mix: Tensor | None = None,
-    labeling_noise: float = 0.6,
+    labeling_noise: float = 0.65,
     without: SurveyPart | None = None,
 ) -> Survey:
     """`points` are centered unit vectors, whose first rows have `labels`. `mix` is the pool's, if it is known."""
     num_classes = int(labels.max()) + 1
-    components, graph, smoothed = smoothed_features(points, min(max(WIDTH, 2 * num_classes), 4 * WIDTH))
-    alone = fit_labels(components, labels, RAW_PENALTY)
-    start = alone if without == "smoothing" else fit_labels(smoothed, labels, SMOOTH_PENALTY)
+    features = Features.of(points, min(max(WIDTH, 2 * num_classes), 4 * WIDTH))
+    graph, smoothed = features.graph, features.curved if without == "smoothing" else features.smoothed
+    straight, curved = (fit_labels(form, labels, RAW_PENALTY) for form in (features.linear, features.curved))
+    alone = curved if curved.evidence > straight.evidence + 1 else straight
+    start = fit_labels(smoothed, labels, SMOOTH_PENALTY)
     trust = 1.0 if without == "fallback" else _trust(alone, start, labels)
     doubt = doubts(alone.held_out.lerp(start.held_out, trust), labels) * (without != "doubts")
-    logits = start.logits
-    if without != "smoothing":
-        logits = fit_labels(smoothed, labels, SMOOTH_PENALTY, 1.01 - doubt).logits
+    logits = fit_labels(smoothed, labels, SMOOTH_PENALTY, 1.01 - doubt).logits
 
-    refine = _Refiner(graph, PoolFit(components), logits, labels, doubt, 0 if without == "refining" else ROUNDS)
+    # Among many dimensions the linear fit ends up knowing better than an item's neighbors do.
+    reliances = torch.linspace(1, 0.2 + 0.6 * features.flatness, 0 if without == "refining" else ROUNDS).tolist()
+    refine = _Refiner(graph, PoolFit(features.curved), logits, labels, doubt, reliances)
     mixes = candidate_mixes(logits[len(labels) :])
     if mix is not None or without == "mix":
         mixes = mixes[:1] if mix is None else mix[None]
@@ -100,17 +93,18 @@ class _Refiner:
     start: Tensor
     labels: Tensor
     doubts: Tensor
-    rounds: int
+    reliances: list[float]
+    """For each round, how much the neighbors and the start count."""
 
     def __call__(self, mix: Tensor) -> Tensor:
         known, given = len(self.labels), F.one_hot(self.labels).float()
         everyone = (mix * (len(self.start) - known) + given.sum(0)) / len(self.start)
         logits = self.start
-        for _ in range(self.rounds):
+        for reliance in self.reliances:
             probs = balanced(logits, everyone).softmax(1)
             probs[:known] = given.lerp(probs[:known], self.doubts[:, None])
-            opinions = _unit(self.fit(probs)) + 0.5 * _unit(self.graph.around(probs))
-            logits = as_logits(self.graph.smooth(opinions, 0.6, 4) + 0.2 * _unit(self.start))
+            opinions = _unit(self.fit(probs)) + 0.5 * reliance * _unit(self.graph.around(probs))
+            logits = as_logits(self.graph.smooth(opinions, 0.6 * reliance, 4) + 0.2 * reliance * _unit(self.start))
         return balanced(logits, everyone, 20).softmax(1)
 
 

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-SHARPNESSES = torch.tensor([0, 0.25, 0.5, 0.75, 1, 1.5, 2, 3])
+SHARPNESSES = torch.tensor([0.01, 0.25, 0.5, 0.75, 1, 1.5, 2, 3])
 WRONG_SHARE = 0.05
 """How many of the given labels are taken to be wrong, before looking at them."""
 

@@ -68,6 +68,7 @@ CONDITIONS = {
     "skew20": Condition(pool_skew=20),
     "skew100": Condition(pool_skew=100),
     "foreign": Condition(foreign=0.3),
+    "sixknown": Condition(foreign=0.4),
     "labelskew": Condition(labels=16, label_skew=16),
     "wrong": Condition(wrong=0.1),
     "pool100": Condition(pool=100),
