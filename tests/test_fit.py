@@ -128,6 +128,21 @@ def test_a_transformers_encoder_without_a_trained_pooler_is_repeatable(photos):
     assert fewlabel.load("run").evaluate("held_out")["accuracy"] == run.metrics["test"]["accuracy"] == 1
 
 
+def test_without_bfloat16_the_default_image_encoder_runs_in_8_bits(photos, encoder, monkeypatch):
+    monkeypatch.setattr("fewlabel.device._has_bfloat16", lambda _: False)
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    settings = {"steps": 20, "device": "cpu"}
+    exact = fewlabel.fit(photos, encoder=encoder, **settings)
+    monkeypatch.setattr("fewlabel.kinds.images.Images.default_encoder", encoder)
+    run = fewlabel.fit(photos, "run", **settings)
+    assert (exact.settings["encoder_precision"], run.settings["encoder_precision"]) == ("float32", "int8")
+    assert run.table["label"] == exact.table["label"]
+    together = run.predict_proba("held_out")
+    shutil.rmtree("cache")
+    alone = fewlabel.load("run", device="cpu").predict_proba(["held_out/blue/0.png"])
+    np.testing.assert_allclose(alone, together[:1], atol=1e-5)
+
+
 def test_timm_names_resolve_to_their_repository(monkeypatch, encoder):
     asked = []
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)

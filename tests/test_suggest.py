@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import fewlabel
 from fewlabel.answers import checked_estimate
-from fewlabel.suggestions import cover
+from fewlabel.suggestions import SHARPNESS, cover
 
 
 def fill(path, label_of):
@@ -56,8 +56,8 @@ def test_each_pick_is_the_best_at_its_turn(seed):
     rng = np.random.default_rng(seed)
     vectors, need, labeled = rng.normal(size=(20, 3)), rng.random(20), np.arange(20) < 2
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    likeness, chosen = np.maximum(vectors @ vectors.T, 0) ** 2, [0, 1]
-    for row, _, _ in cover(vectors, labeled, need, 5):
+    likeness, chosen = np.maximum(vectors @ vectors.T, 0) ** SHARPNESS, [0, 1]
+    for row, _ in cover(vectors, labeled, need, 5):
         met = [need[2:] @ likeness[[*chosen, other], 2:].max(0) for other in range(20)]
         assert row not in chosen
         assert met[row] == pytest.approx(max(met), abs=1e-5)

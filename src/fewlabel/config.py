@@ -77,6 +77,7 @@ Interval = Annotated[tuple[Fraction, Fraction], BeforeValidator(_split_commas), 
 PerChannel = Annotated[tuple[PositiveFloat, PositiveFloat, PositiveFloat], BeforeValidator(_split_commas)]
 BatchSize = Annotated[int, Field(ge=1, le=65536)]
 Precision = Literal["auto", "float32", "bfloat16"]
+EncoderPrecision = Literal[Precision, "int8"]
 SurveyPart = Literal["smoothing", "refining", "mix", "doubts", "fallback"]
 ClassMix = Annotated[dict[str, PositiveFloat], BeforeValidator(_parse_mix)]
 Duration = Annotated[PositiveFloat, BeforeValidator(parse_duration)]

@@ -1,10 +1,6 @@
 """A whole model, encoder included, as one ONNX file."""
 
 import json
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,13 +11,12 @@ from fewlabel import __version__
 from fewlabel.api import load
 from fewlabel.classifier import Classifier
 from fewlabel.data.sources import PathLike
-from fewlabel.errors import InputError, first_line, needs_extra
+from fewlabel.errors import InputError
 from fewlabel.kinds import TunableAdapter
 from fewlabel.models.encoders.texts import PADDING, Tokens
 from fewlabel.network import Builder
+from fewlabel.onnx_graphs import to_onnx
 from fewlabel.storage import write_atomically
-
-PRODUCER = "fewlabel"
 
 
 class _Whole(nn.Module):
@@ -60,23 +55,8 @@ def _inputs(model: Classifier) -> tuple[dict[str, Tensor], dict[str, str]]:
     raise InputError("A model of recordings cannot be exported. Use fewlabel predict, or fewlabel.load in Python.")
 
 
-@contextmanager
-def _hushed() -> Iterator[None]:
-    """The exporter logs and warns about its own workings."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(before)
-
-
 def export(run: PathLike, out: PathLike, *, model: str | Builder | None = None, overwrite: bool = False) -> list[Path]:
     """Write the model of `run` to `out`, and for texts its tokenizer beside it. Returns the files."""
-    with needs_extra("export", "Exporting"):
-        import onnxscript  # noqa: F401
-
     out = Path(out).expanduser()
     classifier = load(run, device="cpu", model=model, precision="float32")
     inputs, metadata = _inputs(classifier)
@@ -85,23 +65,12 @@ def export(run: PathLike, out: PathLike, *, model: str | Builder | None = None, 
         if path.is_dir() or (path.exists() and not overwrite):
             raise InputError(f"{path} exists. Choose another --out, or pass --overwrite to replace a file.")
     free = {0: "items", 1: "tokens"} if beside else {0: "items"}
-    try:
-        with _hushed(), torch.no_grad():
-            program = torch.onnx.export(
-                _Whole(classifier).to(memory_format=torch.contiguous_format).eval(),
-                tuple(inputs.values()),
-                input_names=list(inputs),
-                output_names=["probabilities", "none_of_these"][: 1 + bool(classifier.verdict)],
-                dynamic_shapes=(free,) * len(inputs),
-                verbose=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
-        raise InputError(f"This network cannot be exported: {first_line(error.__cause__ or error)}.") from None
-    assert program
-    for node in program.model.graph.all_nodes():  # These hold stack traces, with paths of this machine.
-        node.metadata_props.clear()
-    program.model.metadata_props.update(metadata | {"classes": json.dumps(classifier.classes), PRODUCER: __version__})
+    graph = to_onnx(
+        _Whole(classifier), inputs, ["probabilities", "none_of_these"][: 1 + bool(classifier.verdict)], free
+    )
+    for key, value in (metadata | {"classes": json.dumps(classifier.classes), "fewlabel": __version__}).items():
+        graph.metadata_props.add(key=key, value=value)
     out.parent.mkdir(parents=True, exist_ok=True)
-    for path, content in {out: program.model_proto.SerializeToString(), **beside}.items():
+    for path, content in {out: graph.SerializeToString(), **beside}.items():
         write_atomically(path, content)
     return [out, *beside]

@@ -4,7 +4,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from fewlabel.errors import InputError, first_line
+from fewlabel.storage import write_atomically
 
 IN_MEMORY = 2**31
 """Rows of more bytes than this are kept in a file, which the system pages in as they are used."""
@@ -52,6 +53,14 @@ def open_cache(key: str, dtype: str) -> Iterator[Cache]:
         ) from None
 
 
+def made_once(name: str, make: Callable[[], bytes]) -> bytes:
+    """A file's content, from the cache if it is there."""
+    if not (path := cache_folder() / name).exists():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(path, make())
+    return path.read_bytes()
+
+
 class Rows:
     """A matrix that is filled in any order. Its width is that of the first rows put."""
 
@@ -87,7 +96,11 @@ def _allocate(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
 def sizes() -> dict[str, int]:
     """The bytes in each of the cache's entries. Whatever else is in its folder is not ours."""
     folder = cache_folder()
-    entries = [*folder.glob("*-v[0-9]*.sqlite"), *(marker.parent for marker in folder.glob("datasets/*/.complete"))]
+    entries = [
+        *folder.glob("*-v[0-9]*.sqlite"),
+        *folder.glob("*-int8-v[0-9]*.onnx"),
+        *(marker.parent for marker in folder.glob("datasets/*/.complete")),
+    ]
     return {
         entry.relative_to(folder).as_posix(): sum(file.stat().st_size for file in [entry, *entry.rglob("*")])
         for entry in sorted(entries)

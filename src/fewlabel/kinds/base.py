@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fewlabel import distributed
+from fewlabel.config import EncoderPrecision
 from fewlabel.data.cache import Rows, open_cache
 from fewlabel.data.items import Items, Kind
 from fewlabel.device import Hardware
@@ -76,6 +77,7 @@ class Adapter(ABC):
 
     def __init__(self, encoder: Encoder, hardware: Hardware, side: int | None) -> None:
         self.encoder, self.hardware = encoder, hardware
+        self.precision: EncoderPrecision = hardware.precision
 
     @abstractmethod
     def embed(self, items: Items, rows: list[int], failures: dict[int, str]) -> Blocks: ...
@@ -83,7 +85,7 @@ class Adapter(ABC):
     @property
     def _key(self) -> str:
         form = f"{self.side}px" if self.side else self.kind
-        return f"{self.encoder.fingerprint}-{form}-{self.hardware.precision}-v{self.recipe}"
+        return f"{self.encoder.fingerprint}-{form}-{self.precision}-v{self.recipe}"
 
     def vectors(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
         return through_cache(items.require(self.kind), self._key, "<f4", self.embed, "Embedding", reporter)
@@ -118,6 +120,9 @@ class _Frozen:
         for layer in network.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 layer.to(hardware.dtype)
+            # In bfloat16 on a CPU, timm's two plain products are twice as fast as its fused attention.
+            if hasattr(layer, "fused_attn") and (hardware.device.type, hardware.precision) == ("cpu", "bfloat16"):
+                layer.fused_attn = False  # type: ignore[assignment]
 
     @torch.no_grad()
     def __call__(self, x: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from fewlabel.data.decoding import decode_many
 from fewlabel.data.items import Items
 from fewlabel.device import Hardware
 from fewlabel.kinds.base import Blocks, TunableAdapter, through_cache
+from fewlabel.kinds.int8 import Int8Encoder
 from fewlabel.models.encoders.folder import Encoder
 from fewlabel.models.encoders.images import default_side, image_network, pixel_scale
 from fewlabel.progress import Reporter
@@ -60,11 +61,13 @@ class Images(TunableAdapter):
 
     @cached_property
     def _network(self) -> Layers:
+        if self.precision == "int8":
+            return Int8Encoder(self._key, lambda: nn.Sequential(*self.layers()), self.blank())
         return self.frozen(*self.layers())
 
     def embed(self, items: Items, rows: list[int], failures: dict[int, str]) -> Blocks:
         # On a CPU, few enough pixels that the activations stay in its cache.
-        batch = max(2**19 // self.side**2, 1) if self.hardware.device.type == "cpu" else 128
+        batch = max(2**18 // self.side**2, 1) if self.hardware.device.type == "cpu" else 128
         for block_rows, pixels in _decoded(self.side, batch, items, rows, failures):
             yield block_rows, self._network(torch.from_numpy(pixels)).numpy()
 

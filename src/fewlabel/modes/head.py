@@ -129,7 +129,7 @@ class Head(Mode):
         """Make the head able to take the shape of the survey's classes, as far as the survey is trusted."""
         prototypes = min(max(MAX_PROTOTYPES // len(survey.mix), 1), 4) if survey.trust > 0.5 else 1
         # Adam moves each coordinate alike, so a short vector needs a higher rate to move as far.
-        rate = min(0.01 * (768 / self.input_size) ** 0.5, 0.1) if prototypes > 1 else 0.01
+        rate = min(0.01 * (768 / self.width) ** 0.5, 0.1) if prototypes > 1 else 0.01
         for key, value in {"prototypes": prototypes, "learning_rate": rate}.items():
             if key not in given and not self.settings.model:
                 setattr(self.settings, key, value)

@@ -1,12 +1,13 @@
 """What the modes that start from a pretrained encoder share."""
 
+import platform
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat
 
-from fewlabel.config import Precision, Training
+from fewlabel.config import EncoderPrecision, Training
 from fewlabel.data.items import Kind
 from fewlabel.device import Hardware
 from fewlabel.errors import InputError
@@ -20,7 +21,7 @@ class PretrainedSettings(Training):
     optimizer: Literal["sgd", "adamw"] = "adamw"
     weight_decay: NonNegativeFloat = 0.0
     encoder: str | None = None
-    encoder_precision: Precision = "auto"
+    encoder_precision: EncoderPrecision = "auto"
     image_size: Annotated[int, Field(ge=8, le=2048)] | None = None
 
 
@@ -38,13 +39,21 @@ def save_adapter(adapter: Adapter, settings: PretrainedSettings, folder: Path) -
 
 def restore_adapter(saved: Mapping[str, Any], settings: PretrainedSettings, folder: Path) -> Adapter:
     settings.encoder, settings.image_size = saved["encoder"], saved["image_size"]
-    if saved["encoder_precision"] == "float32":
-        settings.encoder_precision = "float32"
+    if (precision := saved["encoder_precision"]) == "float32" or (precision, settings.device) == ("int8", "cpu"):
+        settings.encoder_precision = precision
     return _adapter(saved["kind"], Encoder.at(folder / FOLDER), settings)
 
 
 def _adapter(kind: Kind, encoder: Encoder, settings: PretrainedSettings) -> Adapter:
-    hardware = Hardware.choose(settings.device, settings.encoder_precision)
+    asked = settings.encoder_precision
+    hardware = Hardware.choose(settings.device, "float32" if asked == "int8" else asked)
     adapter = ADAPTERS[kind](encoder, hardware, settings.image_size)
-    settings.encoder_precision, settings.image_size = hardware.precision, adapter.side
+    may_be_int8 = kind == "images" and hardware.device.type == "cpu"
+    if asked == "int8" and not may_be_int8:
+        raise InputError("encoder_precision=int8 is for images on a CPU. Leave it out.")
+    # Unasked only where it is measured to be faster and as accurate.
+    is_known = settings.encoder == adapter.default_encoder and platform.machine().lower() in ("x86_64", "amd64")
+    if asked == "int8" or (may_be_int8 and is_known and (asked, hardware.precision) == ("auto", "float32")):
+        adapter.precision = "int8"
+    settings.encoder_precision, settings.image_size = adapter.precision, adapter.side
     return adapter

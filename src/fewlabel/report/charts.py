@@ -89,7 +89,7 @@ def against_truth(record: Record, checks: Mapping[int, str]) -> Iterator[Chart]:
         kind: [number[table["label"][row]] == true for row, true in in_pool.items() if table["status"][row] == kind]
         for kind in STATUSES
     }
-    if any(by_set.values()):
+    if sum(map(len, by_set.values())) >= min(len(truth), 30):
         yield _by_set(by_set, "On the unlabeled items whose true class is known.")
     else:
         easy = confidence >= min(
@@ -110,6 +110,7 @@ def _named_ticks(names: Sequence[str]) -> dict[str, Any]:
         "tickvals": list(range(len(names))),
         "ticktext": _short(names),
         "tickfont": {"size": 10},
+        "ticklabeloverflow": "allow",
         "showgrid": False,
         "zeroline": False,
     }
@@ -127,7 +128,11 @@ def _by_class(classes: Sequence[str], truth: np.ndarray, label: np.ndarray) -> C
     ]
     caption = "The weakest first" + (f", 20 of {len(classes):,}." if len(classes) > 20 else ".")
     return Chart(
-        "classes", "Quality by class", caption, traces, _axes("", "", _named_ticks([classes[i] for i in worst]), SHARE)
+        "classes",
+        "Quality by class",
+        caption,
+        traces,
+        _axes("", "", _named_ticks([classes[i] for i in worst]) | {"tickangle": -50}, SHARE),
     )
 
 
@@ -175,8 +180,15 @@ def _confusion(classes: Sequence[str], truth: np.ndarray, label: np.ndarray) -> 
     trace |= {"colorscale": [[0, "#ffffff"], [0.1, "#c9e0f0"], [1, "#14507a"]], "showscale": False}
     trace |= {"text": counts[:, shown].tolist(), "hovertemplate": "%{y} as %{x}: %{text}<extra></extra>"}
     trace |= {"texttemplate": "%{text}"} if len(shown) <= 10 else {}
-    caption = "Each row is a true class." + f" The {MAX_CONFUSED} with most errors." * (len(classes) > MAX_CONFUSED)
-    layout = _axes("Predicted", "", _named_ticks(names), _named_ticks(names) | {"autorange": "reversed"})
+    caption = "A row is a true class, and a column a predicted one." + f" The {MAX_CONFUSED} with most errors." * (
+        len(classes) > MAX_CONFUSED
+    )
+    layout = _axes(
+        "",
+        "",
+        _named_ticks(names) | {"tickangle": -50 if len(shown) <= 10 else -90},
+        _named_ticks(names) | {"autorange": "reversed"},
+    )
     return Chart(
         "confusion", "Confusion matrix", caption, [trace], layout | {"height": 360 if len(shown) <= 10 else 540}
     )

@@ -9,7 +9,7 @@ import numpy as np
 from fewlabel.record import FLAGGED, STATUSES, Record
 from fewlabel.suggestions import Suggestion, for_run
 
-MAX_CLASSES, FLAGGED_SHOWN, SUGGESTED = 200, 24, 8
+MAX_CLASSES, FLAGGED_SHOWN, SUGGESTED = 200, 12, 8
 IN_GALLERIES = {"audio": 180}
 ON_THE_MAP = {"images": 800}
 

@@ -147,7 +147,9 @@ class Session:
 
     def refit(self) -> None:
         answers = (self.folder / FILES["label"]).absolute()
-        settings = {key: value for key, value in self._settings.items() if key in (*KEPT, *self._record.identity["given"])}
+        settings = {
+            key: value for key, value in self._settings.items() if key in (*KEPT, *self._record.identity["given"])
+        }
         if answers.exists():
             earlier = [Path(path) for path in settings.get("corrections", ())]
             settings["corrections"] = [*(path for path in earlier if path.resolve() != answers.resolve()), answers]

@@ -48,8 +48,10 @@ class Foreignness(nn.Module):
         # The labeled items shaped the cores, so the better half of the pool also says what is usual.
         familiarity = self._familiarity(points)
         usual = torch.cat([familiarity[:known], familiarity.topk((len(points) + 1) // 2).values[::8]])
-        spread = familiarity[:known].std().clamp(min=0.06)
-        self.border.copy_(torch.minimum(usual.mean(), familiarity[:known].mean()) - 3 * spread)
+        # Familiarity varies more among few features, and few labels or a small pool understate how much.
+        spread = familiarity[:known].std().clamp(min=max(0.06, 0.8 / points.shape[1] ** 0.5))
+        allowance = (2.3 + 3 * len(self.cores) / known + 50 * len(self.cores) / len(points)) * spread
+        self.border.copy_(torch.minimum(usual.mean(), familiarity[:known].mean()) - allowance)
         self.softness.copy_(spread * 0.7)
         return self
 
