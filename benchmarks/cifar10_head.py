@@ -19,9 +19,10 @@ def main():
     parser.add_argument("train")
     parser.add_argument("test")
     parser.add_argument("--items", type=int, default=5000)
-    parser.add_argument("--methods", nargs="+", default=["cgmatch", "softmatch"])
+    parser.add_argument("--methods", nargs="+", default=["auto", "cgmatch", "softmatch"])
     parser.add_argument("--draws", nargs="+", type=int, default=[0, 1, 2, 3, 4])
-    arguments = parser.parse_args()
+    parser.add_argument("options", nargs="*", help="options of fit, after --")
+    arguments = parser.parse_intermixed_args()
     table = pq.read_table(arguments.train).slice(0, arguments.items)
 
     with tempfile.TemporaryDirectory() as folder:
@@ -31,7 +32,7 @@ def main():
             for draw in arguments.draws:
                 given = pa.array(draw_labels(table["label"].to_numpy(), draw))
                 pq.write_table(table.set_column(table.column_names.index("label"), "label", given), data)
-                runs.append(fit_command(data, out, "--test", arguments.test, "--method", method, "--seed", draw))
+                runs.append(fit_command(data, out, "--test", arguments.test, "--method", method, "--seed", draw, *arguments.options))
             print_results(method, runs)
 
 

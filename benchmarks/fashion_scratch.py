@@ -19,7 +19,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("--time", default="10m")
-    parser.add_argument("--methods", nargs="+", default=["cgmatch", "softmatch"])
+    parser.add_argument("--methods", nargs="+", default=["auto"])
     parser.add_argument("--draws", nargs="+", type=int, default=[0, 1, 2])
     arguments = parser.parse_args()
     parts = locate("fashion", Path(arguments.folder), alone=True)()

@@ -45,4 +45,6 @@ def print_results(name, runs):
     seconds = ", ".join(f"{run['process_seconds']:.1f}" for run in runs)
     print(f"{name}: {summary([run['test']['accuracy'] for run in runs])}")
     print(f"  labels alone: {summary([run['labels_only']['accuracy'] for run in runs])}")
+    held = [run["estimate"]["low"] <= run["test"]["accuracy"] <= run["estimate"]["high"] for run in runs]
+    print(f"  estimate: {summary([run['estimate']['accuracy'] for run in runs])}; interval holds in {sum(held)}")
     print(f"  seconds: {seconds}; steps: {[run['steps'] for run in runs]}", flush=True)

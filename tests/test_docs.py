@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import blobs, read_csv, save_benchmark
+from conftest import blobs, read_csv, save_benchmark, sentences
 
 from fewlabel.kinds.images import Images
+from fewlabel.kinds.texts import Texts
 from fewlabel.methods import METHODS
 from fewlabel.modes import MODES
 
@@ -21,11 +22,58 @@ def example(page, language, position=0):
     return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)[position]
 
 
-def test_the_python_example(photos, encoder, monkeypatch, capsys):
+def run_commands(command, page, *extra, **names):
+    for line in example(page, "sh").splitlines():
+        arguments = [names.get(word, word) for word in shlex.split(line, comments=True)[1:]]
+        status, _, errors = command(*arguments, *(extra if arguments[0] in ("fit", "bench") else ()))
+        assert status == 0, errors
+
+
+@pytest.fixture
+def new_photo(photos, encoder, monkeypatch):
     monkeypatch.setattr(Images, "default_encoder", encoder)
     shutil.copy("held_out/green/0.png", "new.jpg")
-    exec(example("usage.md", "python"), {})
+
+
+def test_the_python_page(new_photo, capsys):
+    exec(example("python.md", "python"), {})
     assert capsys.readouterr().out.endswith("['green']\n")
+    exec(example("python.md", "python", 1), {})
+    assert float(capsys.readouterr().out.split()[-1]) > 0.85
+
+
+def test_the_photos_page(command, new_photo, capsys):
+    run_commands(command, "photos.md", new_photos="held_out", checked_photos="held_out")
+    exec(example("photos.md", "python"), {})
+    assert capsys.readouterr().out == "green\n"
+
+
+def test_the_labeling_page(command, new_photo):
+    run_commands(command, "labeling.md", "--steps", 5)
+    assert len(read_csv(Path("second.csv"))) == 20
+
+
+def test_the_texts_page(command, text_encoder, monkeypatch, capsys):
+    monkeypatch.setattr(Texts, "default_encoder", text_encoder)
+    rows = [f"{text},{topic * (row < 4)}" for row, (text, topic) in enumerate(zip(*sentences(30), strict=True))]
+    Path("reviews.csv").write_text(example("texts.md", "csv") + "\n".join(rows))
+    run_commands(command, "texts.md", **{"new_reviews.csv": "reviews.csv"})
+    exec(example("texts.md", "python"), {})
+    assert capsys.readouterr().out == "['food', 'pets']\n"
+
+
+def test_the_research_page(command, features):
+    save_benchmark("benchmarks")
+    run_commands(command, "research.md", "--steps", 20, DATA=features, FOLDER="benchmarks")
+    assert json.loads(Path("again/settings.json").read_text())["gce_q"] == 0.5
+
+
+def test_every_link_leads_somewhere():
+    for page in [DOCS.parent / "README.md", *DOCS.glob("*.md")]:
+        for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
+            assert (target := page.parent / name if name else page).exists()
+            headings = re.findall("^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE) if anchor else []
+            assert anchor in ["", *(re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings)], page
 
 
 def test_cgmatch_in_a_plain_loop():

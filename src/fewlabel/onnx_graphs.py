@@ -30,7 +30,7 @@ def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[s
     try:
         with hushed(), torch.no_grad():
             program = torch.onnx.export(
-                module.to(memory_format=torch.contiguous_format).eval(),  # type: ignore[call-overload]
+                module.to(memory_format=torch.contiguous_format).eval(),
                 tuple(inputs.values()),
                 input_names=list(inputs),
                 output_names=outputs,

@@ -41,6 +41,8 @@ def restore_adapter(saved: Mapping[str, Any], settings: PretrainedSettings, fold
     settings.encoder, settings.image_size = saved["encoder"], saved["image_size"]
     if (precision := saved["encoder_precision"]) == "float32" or (precision, settings.device) == ("int8", "cpu"):
         settings.encoder_precision = precision
+    else:
+        settings.encoder_precision = Hardware.choose(settings.device).precision
     return _adapter(saved["kind"], Encoder.at(folder / FOLDER), settings)
 
 
