@@ -32,7 +32,11 @@ def main():
             for draw in arguments.draws:
                 given = pa.array(draw_labels(table["label"].to_numpy(), draw))
                 pq.write_table(table.set_column(table.column_names.index("label"), "label", given), data)
-                runs.append(fit_command(data, out, "--test", arguments.test, "--method", method, "--seed", draw, *arguments.options))
+                runs.append(
+                    fit_command(
+                        data, out, "--test", arguments.test, "--method", method, "--seed", draw, *arguments.options
+                    )
+                )
             print_results(method, runs)
 
 

@@ -45,7 +45,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("fashion", type=Path)
-    parser.add_argument("--tasks", type=int, default=700)
+    parser.add_argument("--tasks", type=int, default=640)
     arguments = parser.parse_args()
     datasets = [embedded(task.load(arguments.data)) for task in TASKS.values() if not task.held_out]
     fashion = locate("fashion", arguments.fashion, alone=True)()[1]

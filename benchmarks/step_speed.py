@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch.nn.modules.module import register_module_forward_hook
 from splits import draw_labels, read_images
+from torch.nn.modules.module import register_module_forward_hook
 
 import fewlabel
 from fewlabel.device import keep_freed_memory
@@ -68,7 +68,10 @@ def seconds_for(work, repeats=5):
 
 def arithmetic_limit(dtype):
     """The operations per second of a convolution that suits the hardware."""
-    x, weight = (torch.randn(shape).to(dtype, memory_format=torch.channels_last) for shape in ((16, 256, 16, 16), (256, 256, 3, 3)))
+    x, weight = (
+        torch.randn(shape).to(dtype, memory_format=torch.channels_last)
+        for shape in ((16, 256, 16, 16), (256, 256, 3, 3))
+    )
     return 2 * x.numel() * 256 * 9 / min(seconds_for(lambda: F.conv2d(x, weight, padding=1)) for _ in range(5))
 
 

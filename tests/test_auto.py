@@ -8,7 +8,7 @@ from conftest import accuracy, blobs
 from hypothesis import given as for_all
 from hypothesis import strategies as st
 from pytest import approx
-from sklearn.datasets import load_digits, make_moons
+from sklearn.datasets import load_digits, make_circles
 from sklearn.metrics import roc_auc_score
 
 import fewlabel
@@ -82,7 +82,7 @@ def test_the_baseline_is_the_supervised_method_at_its_own_defaults():
 
 
 def test_curved_borders_among_few_features():
-    x, truth = make_moons(400, noise=0.06, random_state=0)
+    x, truth = make_circles(400, noise=0.06, factor=0.4, random_state=0)
     assert accuracy(fewlabel.fit((x, few(truth, 8))).table["label"], truth) > 0.97
 
 

@@ -71,9 +71,12 @@ def test_the_research_page(command, features):
 def test_every_link_leads_somewhere():
     for page in [DOCS.parent / "README.md", *DOCS.glob("*.md")]:
         for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
-            assert (target := page.parent / name if name else page).exists()
+            target = page.parent / name if name else page
+            assert target.exists(), page
             headings = re.findall("^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE) if anchor else []
-            assert anchor in ["", *(re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings)], page
+            assert anchor in ["", *(re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings)], (
+                page
+            )
 
 
 def test_cgmatch_in_a_plain_loop():

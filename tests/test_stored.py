@@ -12,6 +12,7 @@ import fewlabel
 from fewlabel.data import cache
 from fewlabel.kinds.images import Images
 from fewlabel.record import Record
+from fewlabel.storage import write_atomically
 
 SAVED = Path(__file__).with_name("saved")
 
@@ -74,6 +75,13 @@ def test_mistakes_in_a_settings_file(command, features, line, cause):
     Path("job.toml").write_text(line)
     status, _, errors = command("fit", features, "--config", "job.toml", "--out", "run")
     assert (status, cause in errors) == (2, True)
+
+
+def test_replacing_a_file_keeps_its_links_and_its_privacy():
+    Path("private.csv").touch(0o600)
+    Path("link.csv").symlink_to("private.csv")
+    write_atomically(Path("link.csv"), b"new")
+    assert (Path("private.csv").read_bytes(), Path("private.csv").stat().st_mode & 0o077) == (b"new", 0)
 
 
 def test_the_model_card(features):

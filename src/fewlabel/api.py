@@ -11,7 +11,7 @@ import torch
 
 from fewlabel import distributed as processes
 from fewlabel import run_folder, storage
-from fewlabel.classifier import Classifier, scorable
+from fewlabel.classifier import Classifier
 from fewlabel.data.items import Items
 from fewlabel.data.sources import Data, PathLike, read
 from fewlabel.engine.checkpoints import State
@@ -23,6 +23,7 @@ from fewlabel.methods import Method
 from fewlabel.network import Builder
 from fewlabel.own_code import find_own
 from fewlabel.plan import Plan
+from fewlabel.predictions import scorable
 from fewlabel.progress import Point, Reporter, Tracking
 from fewlabel.record import Record
 from fewlabel.report.card import write_card
@@ -120,7 +121,7 @@ def fit(
         model, record = fitting.fit(folder and folder / run_folder.CHECKPOINT, earlier)  # type: ignore[arg-type]
         if folder and writes:
             with processes.alone():
-                _write(folder, model, record, fitting.items, sources, reporter)
+                _write(folder, model, record, fitting, sources)
     return Run(**vars(model), record=record)
 
 
@@ -156,13 +157,15 @@ def _earlier(folder: Path) -> State | Record | None:
     return Record.read(folder) if run_folder.is_run(folder) else None
 
 
-def _write(folder: Path, model: Classifier, record: Record, items: Items, sources: Sources, reporter: Reporter) -> None:
+def _write(folder: Path, model: Classifier, record: Record, fitting: Fitting, sources: Sources) -> None:
     examples = Examples.choose(record)
-    record.previews = small_previews(items, examples.rows(), reporter)
+    record.previews = small_previews(fitting.items, examples.rows(), fitting.reporter)
     with storage.staging(folder) as scratch:
         model.save(scratch / run_folder.MODEL)
         write_card(scratch / run_folder.MODEL, record)
         record.write(scratch)
-        write_settings(scratch / run_folder.RERUN, sources, record.settings)
+        write_settings(
+            scratch / run_folder.RERUN, sources, record.settings | {"method": fitting.trainer.plan.method_reference}
+        )
         write_report(scratch / run_folder.REPORT, record, folder, examples)
     (folder / run_folder.CHECKPOINT).unlink(missing_ok=True)

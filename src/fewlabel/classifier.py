@@ -1,10 +1,8 @@
-"""A trained model: predicting, scoring, saving and loading."""
+"""A trained model: predicting, saving and loading."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +19,7 @@ from fewlabel.engine.inference import in_chunks
 from fewlabel.errors import InputError, first_line
 from fewlabel.modes import MODES, Mode
 from fewlabel.network import Builder, Network
+from fewlabel.predictions import Predictions, require_readable, scorable, score
 from fewlabel.progress import Reporter
 from fewlabel.run_folder import MODEL_JSON
 from fewlabel.sheets import write_json
@@ -29,31 +28,6 @@ from fewlabel.survey.foreign import Foreignness
 FORMAT_VERSION = 2
 WEIGHTS = "weights.safetensors"
 BLOCK_VALUES = 2**23
-
-
-@dataclass(frozen=True)
-class Predictions:
-    """One row for each item that could be read, in input order."""
-
-    items: Items
-    classes: list[str]
-    leaders: np.ndarray
-    """The likeliest class and the runner-up, as positions in `classes`."""
-    leading: np.ndarray
-    """Their probabilities."""
-    none_of_these: np.ndarray
-    probabilities: np.ndarray
-    """A column for each class, unless they were not asked for."""
-
-    @property
-    def labels(self) -> list[str]:
-        return [self.classes[index] for index in self.leaders[:, 0].tolist()]
-
-    def columns(self) -> dict[str, list[Any]]:
-        confidence, foreign = (
-            values.astype(float).round(4).tolist() for values in (self.leading[:, 0], self.none_of_these)
-        )
-        return {"id": self.items.ids, "label": self.labels, "confidence": confidence, "none_of_these": foreign}
 
 
 class Verdict(nn.Module):
@@ -142,31 +116,7 @@ class Classifier:
         return Predictions(items, self.classes, *map(np.concatenate, zip(*parts, strict=True)))
 
     def score(self, items: Items, inputs: Tensor) -> dict[str, Any]:
-        return self.score_predictions(self.predictions(items, self.features(inputs)))[0]
-
-    def score_predictions(self, predictions: Predictions) -> tuple[dict[str, Any], np.ndarray]:
-        """Accuracy, and which items it counts: those that training never saw, else those of its pool, else all."""
-        items = predictions.items
-        marks = fingerprints(items)
-        seen, labeled = np.isin(marks, self.trained_on), np.isin(marks, self.trained_on[: self.labeled])
-        groups = {"held_out": ~seen, "pool": ~labeled, "labeled": labeled}
-        scored_on = next(name for name, members in groups.items() if members.any())
-        pairs = list(compress(zip(items.labels, predictions.labels, strict=True), groups[scored_on]))
-        totals = Counter(truth for truth, _ in pairs)
-        right = Counter(truth for truth, guess in pairs if truth == guess)
-        per_class = {name: right[name] / totals[name] for name in items.classes if totals[name]}
-        return {
-            "accuracy": right.total() / totals.total(),
-            "balanced_accuracy": sum(per_class.values()) / len(per_class),
-            "per_class": per_class,
-            "scored": totals.total(),
-            "scored_on": scored_on,
-            "labeled_in_training": int(labeled.sum()),
-            "unlabeled_in_training": int((seen & ~labeled).sum()),
-            "label_problems": [problem._asdict() for problem in items.label_problems],
-            "unknown_classes": [name for name in items.classes if name not in self.classes],
-            "skipped": items.skipped,
-        }, groups[scored_on]
+        return score(self.predictions(items, self.features(inputs)), self.trained_on, self.labeled)[0]
 
     def _layers(self) -> nn.Module:
         return nn.ModuleDict({"scale": self.mode.scale, "network": self.network, "verdict": self.verdict})  # type: ignore[dict-item]
@@ -228,29 +178,3 @@ def _complete(predictions: Predictions) -> Predictions:
     for name, reason in predictions.items.skipped.items():
         raise InputError(f"Cannot read the item {name!r}: {reason}. Remove it, or use classify() to skip it.")
     return predictions
-
-
-def fingerprints(items: Items) -> np.ndarray:
-    """One number for each item, from its content."""
-    return np.frombuffer(b"".join(digest[:8] for digest in items.hashed().digests), "<i8")
-
-
-def require_readable(items: Items) -> None:
-    if not items:
-        name, reason = next(iter(items.skipped.items()))
-        raise InputError(
-            f"None of the {len(items.skipped):,} items could be read ({name!r}: {reason}). Check the data."
-        )
-
-
-def scorable(items: Items, classes: list[str]) -> Items:
-    """The labeled items of a test set."""
-    require_readable(items)
-    if not items.classes:
-        raise InputError("The test data has no labels. Put its files in class folders, or give it a label column.")
-    if not set(items.classes) & set(classes):
-        raise InputError(
-            f"The test data's classes ({', '.join(items.classes[:3])}, ...) are not the model's "
-            f"({', '.join(classes[:3])}, ...). Name them the same."
-        )
-    return items.take(items.labeled_rows())

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fewlabel import assessment, outcome
 from fewlabel.assessment import Prior
-from fewlabel.classifier import Classifier, Predictions, fingerprints, require_readable
+from fewlabel.classifier import Classifier
 from fewlabel.data.items import Items
 from fewlabel.engine.checkpoints import Checkpoints, State
 from fewlabel.engine.loop import Loop
@@ -23,6 +23,7 @@ from fewlabel.modes import Mode
 from fewlabel.modes.finetune import Finetune
 from fewlabel.network import Network
 from fewlabel.plan import Plan
+from fewlabel.predictions import Predictions, fingerprints, require_readable, score
 from fewlabel.progress import Reporter
 from fewlabel.record import Record
 from fewlabel.run_folder import checksum
@@ -128,8 +129,8 @@ class Fitting:
         items, plan, (table, arrays) = self.items, self.trainer.plan, result.columns()
         if self.test:
             tested = model.predictions(self.test[0], model.features(self.test[1]))
-            score, counted = model.score_predictions(tested)
-            scores = {"test": score, "labels_only": score} | scores
+            scored, counted = score(tested, model.trained_on, model.labeled)
+            scores = {"test": scored, "labels_only": scored} | scores
             arrays |= outcome.test_arrays(tested, counted, arrays["fingerprint"])
         counts = {"labeled": model.labeled, "unlabeled": len(items) - model.labeled, "skipped": len(items.skipped)}
         metrics = {"counts": counts, "classes": model.classes, "method": plan.method_name, "steps": loop.steps}

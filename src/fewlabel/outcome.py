@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from fewlabel.assessment import Assessment, missing_classes
-from fewlabel.classifier import Predictions, fingerprints
 from fewlabel.engine.loop import Loop
 from fewlabel.methods import Supervised
+from fewlabel.predictions import Predictions, fingerprints
 from fewlabel.record import FLAGGED, STATUSES
 from fewlabel.trainer import Trainer
 

@@ -59,6 +59,13 @@ class Plan:
         _choose_speedups(settings, mode, hardware, ours=method_class in METHODS.values() and not own_network)
         return cls(method_class.__name__.lower(), method_class, options, mode, settings, hardware, own_network, given)
 
+    @property
+    def method_reference(self) -> str:
+        """The method's name, or for the user's own where its code is."""
+        return (
+            self.method_name if self.method in METHODS.values() else f"{self.method.__module__}:{self.method.__name__}"
+        )
+
     def class_mix(self, classes: Sequence[str]) -> Tensor | None:
         """Each class's share of the pool, if the settings say."""
         named = self.settings.class_mix

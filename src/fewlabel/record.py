@@ -40,8 +40,8 @@ class Record:
     settings: dict[str, Any]
     history: list[Point]
     arrays: dict[str, np.ndarray]
-    """For each row of the table: `runner_up`, `margin`, `mean_confidence` and `variability`. For a sample of rows:
-    `sample` and `vectors`. For each scored test item: `test_truth`, `test_label`, `test_confidence` and `test_row`."""
+    """For each row of the table: `fingerprint`, `runner_up`, `margin`, `mean_confidence` and `variability`. For a
+    sample of rows: `sample` and `vectors`. For each test item: those of `outcome.test_arrays`."""
     previews: dict[int, str]
     """For some rows, the start of the text, or a small picture or recording as a data address."""
     kind: str
@@ -59,10 +59,7 @@ class Record:
         arrays = {name: np.ascontiguousarray(values) for name, values in self.arrays.items()}
         (folder / names.DETAILS / _ARRAYS).write_bytes(save(arrays))
         notes = {name: getattr(self, name) for name in ("kind", "identity", "history", "previews")}
-        write_json(folder / names.DETAILS / _NOTES, {"format_version": FORMAT_VERSION, "rows": len(self), **notes})
-
-    def __len__(self) -> int:
-        return len(self.table["id"])
+        write_json(folder / names.DETAILS / _NOTES, {"format_version": FORMAT_VERSION, **notes})
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -75,14 +72,15 @@ class Record:
                 name: [_NUMBERS.get(name, str)(cell) if cell or name == "id" else None for cell in cells]
                 for name, cells in read_csv(folder / names.PREDICTIONS).items()
             }
-            if len(table["id"]) != notes["rows"] or names.checksum(table["id"]) != notes["identity"]["ids"]:
+            metrics = json.loads((folder / names.METRICS).read_bytes())
+            if names.checksum(table["id"]) != notes["identity"]["ids"] or set(table["label"]) - {*metrics["classes"]}:
                 raise ValueError(f"the rows of {names.PREDICTIONS} were changed")
             skipped = read_csv(folder / names.SKIPPED)
             return cls(
                 table,
                 dict(zip(skipped["id"], skipped["reason"], strict=True)),
                 list(map(LabelProblem, *read_csv(folder / names.LABEL_PROBLEMS).values())),
-                json.loads((folder / names.METRICS).read_bytes()),
+                metrics,
                 json.loads((folder / names.SETTINGS).read_bytes()),
                 notes["history"],
                 load_file(folder / names.DETAILS / _ARRAYS),

@@ -22,8 +22,13 @@ def _flush(path: Path) -> None:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """The file appears whole or not at all, and is on the disk when this returns."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    if path.exists() and not path.is_file():  # A pipe or a terminal must not be replaced.
+        path.write_bytes(content)
+        return
+    path = path.resolve() if path.is_symlink() else path
+    partial = path.with_name(f".{path.name[:200]}.{os.getpid()}.partial")
     try:
+        partial.touch(path.stat().st_mode & 0o777 | 0o200 if path.exists() else 0o666)
         partial.write_bytes(content)
         _flush(partial)
         partial.replace(path)

@@ -9,7 +9,6 @@ import torch
 
 from fewlabel import api, run_folder
 from fewlabel.answers import matching, read_answers
-from fewlabel.classifier import require_readable
 from fewlabel.data.items import Items, Unreadable
 from fewlabel.data.sources import Data, PathLike, is_path
 from fewlabel.engine.surveying import MAX_POOL
@@ -18,6 +17,7 @@ from fewlabel.job import Sources, read_settings
 from fewlabel.kinds.previews import TEXT_LENGTH, words
 from fewlabel.models.scaling import FeatureScale
 from fewlabel.plan import Plan
+from fewlabel.predictions import require_readable
 from fewlabel.progress import Reporter
 from fewlabel.record import Record
 from fewlabel.suggestions import Suggestion, for_run, for_unlabeled

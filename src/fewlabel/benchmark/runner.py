@@ -21,7 +21,7 @@ from fewlabel.benchmark.presets import PROBLEMS, Preset
 from fewlabel.benchmark.results import Result, Results
 from fewlabel.benchmark.splits import first_of_each_class
 from fewlabel.benchmark.tables import as_grids, summarize, write_tables
-from fewlabel.classifier import probabilities, scorable
+from fewlabel.classifier import probabilities
 from fewlabel.config import parse_row, refuse_unknown
 from fewlabel.data.items import Items, digest
 from fewlabel.engine.loop import Watchers
@@ -29,6 +29,7 @@ from fewlabel.errors import Diverged, InputError
 from fewlabel.methods import METHODS, Method
 from fewlabel.modes import MODES
 from fewlabel.plan import Plan, find_method
+from fewlabel.predictions import scorable
 from fewlabel.progress import Reporter
 from fewlabel.trainer import Trainer
 

@@ -61,6 +61,8 @@ def review(
     run: shared.RunPath,
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="By default, any free one.")] = 0,
     browser: Annotated[bool, Option(help="Open the page, when run from a terminal.")] = True,
+    method: Annotated[str | None, Option(metavar="FILE.py:Class", help="Your own method, if fit used one.")] = None,
+    model: shared.OwnNetwork = None,
 ) -> None:
     """Label suggestions and check predictions on a local page."""
     run_folder.require_run(run)
@@ -68,7 +70,9 @@ def review(
     from fewlabel.review.server import Server
     from fewlabel.review.session import Session
 
-    with storage.owning(run, ".review-lock", "Another review"), Server(Session(run, shared.reporter()), port) as server:
+    own_code = {key: value for key, value in {"method": method, "model": model}.items() if value}
+    alone = storage.owning(run, ".review-lock", "Another review")
+    with alone, Server(Session(run, shared.reporter(), **own_code), port) as server:
         shared.say(
             [f"Open {server.address}", f"Answers are saved at once, in {run / run_folder.ANSWERS}. Ctrl-C stops."]
         )

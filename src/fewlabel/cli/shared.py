@@ -25,6 +25,7 @@ Encoder = Annotated[
     str | None,
     Option(metavar="NAME", help="A timm or Hugging Face name, or a folder. Each kind of data has a default."),
 ]
+OwnNetwork = Annotated[str | None, Option(metavar="FILE.py:function", help="Your own network, if fit used one.")]
 IdColumn = Annotated[str | None, Option(metavar="NAME", help="A table's column of ids, if not 'id'.")]
 LabelColumn = Annotated[str | None, Option(metavar="NAME", help="Its column of labels, if not 'label'.")]
 InputColumns = Annotated[

@@ -12,6 +12,7 @@ from fewlabel.cli.shared import (
     DataPath,
     Labels,
     Overwrite,
+    OwnNetwork,
     Quiet,
     RunPath,
     answer,
@@ -22,7 +23,6 @@ from fewlabel.cli.shared import (
 from fewlabel.errors import InputError
 
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 or mps.")]
-OwnNetwork = Annotated[str | None, Option(metavar="FILE.py:function", help="Your own network, if fit used one.")]
 
 
 def predict(

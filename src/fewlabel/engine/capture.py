@@ -1,10 +1,12 @@
 """Replaying a training step as one CUDA graph, which spares the host its thousand kernel launches."""
 
+import gc
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
+from fewlabel.errors import InputError, first_line
 from fewlabel.types import Batch, Step
 
 REHEARSALS = 3
@@ -54,8 +56,12 @@ class CapturedStep:
         labeled_ids = None if batch.labeled_ids is None else batch.labeled_ids.clone()
         recorded = Batch(batch.x.clone(), batch.y.clone(), views, batch.ids.clone(), labeled_ids=labeled_ids)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=self._stream):
-            return graph, recorded, self._update(recorded)
+        gc.collect()  # Freeing an earlier run's graph in the middle of a recording would spoil it.
+        try:
+            with torch.cuda.graph(graph, stream=self._stream):
+                return graph, recorded, self._update(recorded)
+        except RuntimeError as error:
+            raise InputError(f"Cannot record the step: {first_line(error)}. Set cuda_graph=false.") from error
 
 
 def _inputs(batch: Batch) -> list[Tensor]:

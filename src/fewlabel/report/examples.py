@@ -9,8 +9,9 @@ import numpy as np
 from fewlabel.record import FLAGGED, STATUSES, Record
 from fewlabel.suggestions import Suggestion, for_run
 
-MAX_CLASSES, FLAGGED_SHOWN, SUGGESTED = 200, 12, 8
+FLAGGED_SHOWN, SUGGESTED = 12, 8
 IN_GALLERIES = {"audio": 180}
+"""Fewer than the usual 600, since recordings are large."""
 ON_THE_MAP = {"images": 800}
 
 
@@ -34,8 +35,9 @@ class Examples:
         classes = sorted(
             record.metrics["classes"], key=lambda name: -sum(len(members[name, kind]) for kind in STATUSES)
         )
-        classes = classes[:MAX_CLASSES]
-        each = min(max(IN_GALLERIES.get(record.kind, 600) // len(classes) // 3, 1), 4 if record.kind == "images" else 2)
+        rows_of_three = IN_GALLERIES.get(record.kind, 600) // 3
+        classes = classes[:rows_of_three]
+        each = min(max(rows_of_three // len(classes), 1), 4 if record.kind == "images" else 2)
 
         def highest(column: str, rows: list[int], count: int, floor: float = -1) -> list[int]:
             return sorted(

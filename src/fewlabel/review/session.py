@@ -26,9 +26,10 @@ KEPT = ("method", "train", "steps", "encoder", "image_size", *Sources.__dataclas
 class Session:
     """There are two modes. Answers in `label` train the next model. Those in `check` only ever score one."""
 
-    def __init__(self, folder: Path, reporter: Reporter) -> None:
+    def __init__(self, folder: Path, reporter: Reporter, **own_code: str) -> None:
+        """`own_code` is the `method` or `model` of a run that had the user's own."""
         self.folder, self._reporter, self._record = folder, reporter, Record.read(folder)
-        self._settings = read_settings(folder / run_folder.RERUN)
+        self._settings = read_settings(folder / run_folder.RERUN, **own_code)
         if "data" not in self._settings:
             raise InputError(f"The run in {folder} was fitted on data in memory. Save the data, and fit it from there.")
         self._items = Sources.pick(self._settings | {"corrections": ()}).read()

@@ -14,10 +14,10 @@ from fewlabel.survey.ridge import explained, has_classmate
 
 PRIOR_LABELS = 60
 """The survey's own confidence counts as much as this many held-out labels."""
-PRIOR = (-0.833, 1.645, 0.137, -0.555)
-LOG_ERROR = (-0.814, -0.102, -0.877, -0.329, 0.157)
+PRIOR = (-0.667, 1.509, 0.162, -0.566)
+LOG_ERROR = (-0.652, -0.103, -0.406, -0.296, -0.065)
 """The coefficients of `Terms`, as `benchmarks/fit_estimate.py` fits them to tasks of known accuracy."""
-BELOW, ABOVE = 1.9, 1.55
+BELOW, ABOVE = 1.8, 1.45
 """The 90% interval in standard errors. Bad surprises are larger than good ones."""
 
 

@@ -21,18 +21,19 @@ def _counted(logits: Tensor) -> Tensor:
 
 
 def candidate_mixes(logits: Tensor) -> Tensor:
-    """Even, as counted, and steeper than counted, since errors move items from common classes to rare ones."""
-    prior = counted = _counted(logits)
+    """Even, as counted under the pool's own prior, and steeper, since errors move items to the rare classes."""
+    prior = _counted(logits)
     for _ in range(4):
         prior = (logits + prior.log()).softmax(1).sum(0) + 1
-    return torch.stack([torch.full_like(counted, 1 / len(counted)), counted, _counted(logits + prior.log())])
+    counted = _counted(logits + prior.log())
+    return torch.stack([(steepness * counted.log()).softmax(0) for steepness in (0, 1, 1.2)])
 
 
-def plausibility(mixes: Tensor, cuts: Sequence[float], labels_per_class: float, labeling_noise: float) -> Tensor:
+def plausibility(logits: Tensor, cuts: Sequence[float], labels_per_class: float, labeling_noise: float) -> Tensor:
     """A weight for each candidate, given how much the labeling that it leads to cuts through the pool's clusters.
 
     `labeling_noise` is the spread of log counts that errors alone give an even pool, with four labels per class.
     """
-    spread = float(mixes[1].log().std()) * (labels_per_class / 4) ** 0.25
+    spread = float(_counted(logits).log().std()) * (labels_per_class / 4) ** 0.25
     skew = math.log((spread + 0.05) / labeling_noise)
     return (torch.tensor([-3 * skew, 0, 2 * skew]) - 12 * (torch.tensor(cuts) + 0.02).log()).softmax(0)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fewlabel.config import SurveyPart
 from fewlabel.survey.class_mix import balanced, candidate_mixes, plausibility
-from fewlabel.survey.features import WIDTH, Features
+from fewlabel.survey.features import Features
 from fewlabel.survey.graph import Graph
 from fewlabel.survey.ridge import LabelFit, PoolFit, as_logits, doubts, explained, fit_labels, has_classmate, unit_lead
 
@@ -50,7 +50,7 @@ def survey(
 ) -> Survey:
     """`points` are centered unit vectors, whose first rows have `labels`. `mix` is the pool's, if it is known."""
     num_classes = int(labels.max()) + 1
-    features = Features.of(points, min(max(WIDTH, 2 * num_classes), 4 * WIDTH))
+    features = Features.of(points, num_classes)
     graph, smoothed = features.graph, features.curved if without == "smoothing" else features.smoothed
     straight, curved = (fit_labels(form, labels, RAW_PENALTY) for form in (features.linear, features.curved))
     alone = curved if curved.evidence > straight.evidence + 1 else straight
@@ -67,7 +67,8 @@ def survey(
         mixes = mixes[:1] if mix is None else mix[None]
     labelings, weights = [refine(candidate) for candidate in mixes], torch.ones(1)
     if len(mixes) > 1:
-        weights = plausibility(mixes, list(map(graph.cut, labelings)), len(labels) / num_classes, labeling_noise)
+        cuts = list(map(graph.cut, labelings))
+        weights = plausibility(logits[len(labels) :], cuts, len(labels) / num_classes, labeling_noise)
     voted = torch.einsum("c,cnk->nk", weights, torch.stack(labelings))
     probs = alone.logits.softmax(1).lerp(voted, trust)
     return Survey(labels, probs, alone, start, trust, doubt, weights @ mixes, smoothed)

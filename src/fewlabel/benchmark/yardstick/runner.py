@@ -25,12 +25,14 @@ from fewlabel.progress import Reporter
 from fewlabel.record import FLAGGED
 from fewlabel.scores import calibration_error
 
+FIRST_DRAW = 10
+"""No draw from here to 99 had a part in choosing a default."""
 ROWS = {
-    "yardstick": [*PEERS, "supervised", "auto"],
+    "yardstick": [*PEERS, "auto"],
     "yardstick-ablation": [
         "auto",
         *(f"auto without={part}" for part in get_args(SurveyPart)),
-        *("auto guidance=0", "auto prototypes=1", "auto gap_filter=false", "cgmatch", "softmatch"),
+        *("auto guidance=0", "auto prototypes=1", "auto gap_filter=false", "cgmatch"),
     ],
 }
 
@@ -69,7 +71,11 @@ def run_yardstick(
         vectors, truth = embedded(items, reporter)
         with reporter.job(dataset) as report:
             for done, (cell, seed, title) in enumerate(runs):
-                draw, (method, settings), began = CONDITIONS[cell].draw(truth, seed), rows[title], time.monotonic()
+                draw, (method, settings), began = (
+                    CONDITIONS[cell].draw(truth, FIRST_DRAW + seed),
+                    rows[title],
+                    time.monotonic(),
+                )
                 score, shared = (_peer, {}) if method in PEERS else (_ours, {**given, "seed": seed})
                 result = {"problem": f"{dataset}-{cell}", "method": title, "seed": seed, "code": codes[title]}
                 result |= score(method, vectors[draw.rows], draw, **shared | settings)

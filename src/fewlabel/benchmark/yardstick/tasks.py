@@ -79,18 +79,16 @@ class Task:
 
 TASKS = {
     "cifar10": Task(
-        _images("cifar10"), "1 4 25 skew20 skew100 foreign sixknown labelskew wrong pool100 grouped", "1 skew100 wrong"
+        _images("cifar10"), "1 4 25 skew20 skew100 foreign sixknown labelskew wrong pool100 grouped", "1 skew100"
     ),
     "cifar100": Task(_images("cifar100"), "1 4 25 skew20"),
-    "eurosat": Task(_images("eurosat"), "1 4 25 skew3 skew20 foreign wrong pool100 grouped", "4 skew20 wrong grouped"),
+    "eurosat": Task(_images("eurosat"), "1 4 25 skew3 skew20 foreign wrong pool100 grouped", "4 wrong grouped"),
     "agnews": Task(
-        lambda root: read(_only(root, "ag-news*/*.csv")), "1 4 25 skew100 labelskew wrong pool100", "4 labelskew"
+        lambda root: read(_only(root, "ag-news*/*.csv")), "1 4 25 skew100 labelskew wrong pool100", "4 skew100"
     ),
     "digits": Task(_bundled("digits"), "1 4 25 skew100 foreign labelskew", "4 skew100"),
     "cancer": Task(_bundled("breast_cancer"), "1 4 25 skew20", "4"),
-    "banking77": Task(
-        lambda root: read(_only(root, "banking77*/train.csv")), "1 4 25 skew20 foreign wrong", held_out=True
-    ),
+    "banking77": Task(lambda root: read(_only(root, "banking77*/train.csv")), "1 4 25 skew20 foreign wrong"),
     "spoken": Task(_recordings, "1 4 25 skew20 skew100 pool100", held_out=True),
-    "speakers": Task(_speakers, "4 25", "4 25", held_out=True),
+    "speakers": Task(_speakers, "4 25", "4", held_out=True),
 }
