@@ -151,7 +151,7 @@ def test_a_tuned_encoder_learns_and_predicts_offline(photos, encoder, settings, 
 
 def test_tuning_starts_from_the_head(text_encoder):
     texts, topics = sentences(40)
-    same = {"encoder": text_encoder, "precision": "float32", "encoder_precision": "float32"}
+    same = {"method": "cgmatch", "encoder": text_encoder, "precision": "float32", "encoder_precision": "float32"}
     head = fewlabel.fit((texts, few(topics)), **same)
     fewlabel.fit((texts, few(topics)), "run", train="finetune", steps=1, learning_rate=1e-12, **same)
     mixed = ["cat soup dog bread", "oven paw"]

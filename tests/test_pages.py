@@ -78,7 +78,7 @@ def test_users_names_and_texts_stay_text(page, text_encoder):
     assert page.locator("img").count() == 0
     assert page.locator(".class h3").first.text_content().endswith(HOSTILE)
     assert page.locator(".class .item").first.text_content().strip().endswith(HOSTILE)
-    assert "<img src=x" in page.locator("#chart-confusion .xtick").first.text_content()
+    assert "<img src=x" in page.locator("#chart-confusion .ytick text").first.text_content()
 
 
 def test_a_recordings_preview_plays(page):

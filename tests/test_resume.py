@@ -22,6 +22,14 @@ DATA = blobs([40] * 3, noise=3)[:2]
 CHECKPOINT = Path("run/checkpoint.safetensors")
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A test run that was started in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def stop_at(step, error=KeyboardInterrupt):
     def callback(point):
         if point["step"] == step:
