@@ -6,6 +6,7 @@ The folder holds train*.parquet and test*.parquet.
 """
 
 import argparse
+import itertools
 import json
 import subprocess
 import sys
@@ -29,9 +30,12 @@ UNTIMED, TIMED = 64, 256
 
 
 class Stopwatch(Reporter):
+    def __init__(self):
+        self.moments = []
+
     @contextmanager
     def job(self, name):
-        self.moments, steps = [], iter(range(2**62))
+        steps = itertools.count()
 
         def report(share):
             if next(steps) in (UNTIMED, UNTIMED + TIMED):

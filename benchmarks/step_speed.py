@@ -33,8 +33,8 @@ METHODS = {
 CASES = [
     ("softmatch", "default, with the allocator left alone", {}),
     *((method, "default", {}) for method in METHODS),
-    *((method, "float32", {"precision": "float32"}) for method in METHODS),
-    *((method, "published: float32, joint pass", {"precision": "float32", "joint_pass": True}) for method in METHODS),
+    ("softmatch", "float32", {"precision": "float32"}),
+    ("softmatch", "published: float32, joint pass", {"precision": "float32", "joint_pass": True}),
 ]
 
 
@@ -49,6 +49,9 @@ class Stopwatch(Reporter):
             self.finished.append(time.perf_counter())
             self.timing = True
 
+        if name.endswith("labels alone"):  # An untrained network looks collapsed, which starts a second run.
+            yield lambda share: None
+            return
         self.finished = []
         yield report
         self.timing = False
@@ -87,9 +90,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--usb-python", required=True)
-    parser.add_argument("--steps", type=int, default=3, help="timed steps, after one that is not timed")
+    parser.add_argument("--steps", type=int, default=2, help="timed steps, after one that is not timed")
     arguments = parser.parse_args()
-    x, y = read_images(arguments.data, limit=1000)
+    x, y = read_images(arguments.data, limit=500)
 
     with tempfile.TemporaryDirectory() as folder:
         np.savez(path := Path(folder, "images.npz"), x=x, y=y)

@@ -14,6 +14,7 @@ from fewlabel import run_folder, storage
 from fewlabel.classifier import Classifier
 from fewlabel.data.items import Items
 from fewlabel.data.sources import Data, PathLike, read
+from fewlabel.device import return_freed_memory
 from fewlabel.engine.checkpoints import State
 from fewlabel.errors import InputError
 from fewlabel.fitting import Fitting, require_two_classes
@@ -158,6 +159,7 @@ def _earlier(folder: Path) -> State | Record | None:
 
 
 def _write(folder: Path, model: Classifier, record: Record, fitting: Fitting, sources: Sources) -> None:
+    return_freed_memory()
     examples = Examples.choose(record)
     record.previews = small_previews(fitting.items, examples.rows(), fitting.reporter)
     with storage.staging(folder) as scratch:

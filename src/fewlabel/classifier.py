@@ -27,7 +27,7 @@ from fewlabel.survey.foreign import Foreignness
 
 FORMAT_VERSION = 2
 WEIGHTS = "weights.safetensors"
-BLOCK_VALUES = 2**23
+BLOCK_VALUES = 2**21
 
 
 class Verdict(nn.Module):

@@ -27,8 +27,10 @@ def nearest(points: Tensor, candidates: Tensor, count: int) -> tuple[Tensor, Ten
     column = torch.full((len(points),), -1, device=points.device)
     column[candidates] = torch.arange(len(candidates), device=points.device)
     similarities, indices = [], []
+    # One buffer for all blocks. New ones between the small results would fragment the heap.
+    buffer = points.new_empty(min(len(points), 1024), len(candidates))
     for block, own in zip(points.split(1024), column[:, None].split(1024), strict=True):
-        similarity = block @ among
+        similarity = torch.mm(block, among, out=buffer[: len(block)])
         itself = own.clamp(min=0)
         similarity.scatter_(1, itself, similarity.gather(1, itself).masked_fill(own >= 0, -torch.inf))
         best = similarity.topk(count)

@@ -26,9 +26,10 @@ def cover(vectors: np.ndarray, labeled: np.ndarray, need: np.ndarray, count: int
     candidates = np.flatnonzero(~labeled)
     candidates = candidates[:: len(candidates) // (MAX_CANDIDATES + 1) + 1]
     points, need = vectors[candidates], need[candidates].astype(np.float32)
-    likeness = np.maximum(points @ points.T, 0) ** SHARPNESS
+    likeness = points @ points.T
+    np.power(likeness.clip(min=0, out=likeness), SHARPNESS, out=likeness)
     covered = (np.maximum(points @ vectors[labeled].T, 0) ** SHARPNESS).max(1, initial=0)
-    gains, picks = np.maximum(likeness - covered, 0) @ need, []
+    gains, picks = np.array([np.maximum(row - covered, 0) @ need for row in likeness]), []
     for _ in range(min(count, len(candidates))):
         best = int(gains.argmax())
         picks.append((int(candidates[best]), float(covered[best])))

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewlabel import distributed
+from fewlabel.device import return_freed_memory
 from fewlabel.engine.batches import TrainingSet
 from fewlabel.engine.budget import seconds_per_prediction, seconds_per_step
 from fewlabel.engine.checkpoints import Checkpoints, State
@@ -83,6 +84,7 @@ class Trainer:
 
     def learner(self, method: type[Method], options: Mapping[str, Any], steps: int) -> Learner:
         data, settings = self.data, self.plan.settings
+        return_freed_memory()
         with self.plan.hardware.seeded(settings.seed):
             network, x = self._new_network().to(data.views.device), data.views("plain", data.labeled[:2])
             with torch.no_grad(), evaluating(network), self.plan.hardware.autocast():
