@@ -95,14 +95,14 @@ def test_pimodel_learns_through_the_second_view_alone():
     data = batch(weak2=OTHER)
     loss = build("pimodel")(nn.Identity(), data).losses["unlabeled"]
     loss.backward()
-    assert loss.item() == close(10 * 0.5 * mean(map(mse, OTHER, WEAK)))
+    assert loss.item() == close(10 * 0.5 * mean(map(mse, OTHER, WEAK, strict=True)))
     assert data.views["weak"].grad is None
 
 
 def test_meanteacher_compares_the_student_with_the_teacher():
     teacher = nn.Linear(3, 3, bias=False)
     teacher.weight.data = 2 * torch.eye(3)
-    expected = 50 * 0.5 * mean(map(mse, OTHER, map(sharp, WEAK)))
+    expected = 50 * 0.5 * mean(map(mse, OTHER, map(sharp, WEAK), strict=True))
     assert losses(build("meanteacher"), weak2=OTHER, teacher=teacher)["unlabeled"] == close(expected)
 
 
@@ -128,7 +128,10 @@ def test_mixmatch():
     method = build("mixmatch")
     assert all(0 <= method.draw(4, "cpu")[0] <= 0.5 for _ in range(20))
     p, y = mixed(method, [WEAK, OTHER], [sharp(blend(a, b, 0.5)) for a, b in zip(WEAK, OTHER, strict=True)])
-    expected = {"labeled": mean(map(entropy, y[:2], p[:2])), "unlabeled": 100 * 0.5 * mean(map(mse, p[2:], y[2:]))}
+    expected = {
+        "labeled": mean(map(entropy, y[:2], p[:2], strict=True)),
+        "unlabeled": 100 * 0.5 * mean(map(mse, p[2:], y[2:], strict=True)),
+    }
     assert losses(method, weak2=OTHER) == close(expected)
 
 
@@ -138,9 +141,9 @@ def test_remixmatch():
     p, y = mixed(method, [WEAK, STRONG, OTHER], q)
     assert losses(method, strong2=OTHER, progress=1 / 128) == close(
         {
-            "labeled": mean(map(entropy, y[:2], p[:2])),
-            "mixed": 0.5 * 1.5 * mean(map(entropy, y[2:], p[2:])),
-            "unmixed": 0.5 * 0.5 * mean(map(entropy, q, STRONG)),
+            "labeled": mean(map(entropy, y[:2], p[:2], strict=True)),
+            "mixed": 0.5 * 1.5 * mean(map(entropy, y[2:], p[2:], strict=True)),
+            "unmixed": 0.5 * 0.5 * mean(map(entropy, q, STRONG, strict=True)),
         }
     )
 
@@ -168,7 +171,7 @@ def test_dash_lowers_its_limit_from_the_labeled_loss_and_then_hardens_its_target
     method.pause(
         10, SimpleNamespace(network=None, over_labeled=lambda _: (torch.tensor([[0.0] * 3]), torch.tensor([0])))
     )
-    soft = list(map(entropy, map(sharp, WEAK), STRONG))
+    soft = list(map(entropy, map(sharp, WEAK), STRONG, strict=True))
     # The limit starts at ln 3, and the weak views' losses are 0.045 and 0.69. Two decays make it 0.68.
     assert losses(method, progress=0.19)["unlabeled"] == close(mean(soft))
     assert losses(method, progress=0.20)["unlabeled"] == close(soft[0] / 2)
@@ -301,7 +304,7 @@ def test_comatch():
     found = losses(method, strong2=OTHER)
     sure = max(range(2), key=lambda row: max(q[row]))
     assert found["unlabeled"] == close(entropy(q[sure], STRONG[sure]) / 2)
-    assert found["similarity"] == close(mean(map(entropy, [norm([1, edge]), norm([edge, 1])], near)))
+    assert found["similarity"] == close(mean(map(entropy, [norm([1, edge]), norm([edge, 1])], near, strict=True)))
 
 
 def test_simmatch():
@@ -311,7 +314,7 @@ def test_simmatch():
     a = aligned(WEAK, blend(*WEAK, 0.5))
     q = [blend(row, [*near, 0], 0.1) for row, near in zip(a, u, strict=True)]
     instances = [norm([near[0] * row[0], near[1] * row[1]]) for row, near in zip(a, u, strict=True)]
-    expected = {"unlabeled": masked_entropy(q), "similarity": mean(map(entropy, instances, u_strong))}
+    expected = {"unlabeled": masked_entropy(q), "similarity": mean(map(entropy, instances, u_strong, strict=True))}
     assert losses(method) == close({"labeled": LABELED_LOSS} | expected)
     assert method.bank[1, :3].tolist() == close(unit(blend([0, -1, 0], unit(logs(LABELED)[1]), 0.3)))
     first_epoch = losses(projecting("simmatch"), progress=0.0)
@@ -347,8 +350,10 @@ def test_refixmatch():
 def test_sequencematch():
     found = losses(build("sequencematch"), medium=OTHER)
     assert found["unlabeled"] == close(-(log(0.5) + log(0.4)) / 2)
-    assert found["from_weak"] == close(sum(mean(map(kl, map(sharp, WEAK), view)) for view in (OTHER, STRONG)))
-    assert found["from_medium"] == close(mean(map(kl, map(sharp, OTHER), STRONG)))
+    assert found["from_weak"] == close(
+        sum(mean(map(kl, map(sharp, WEAK), view, strict=True)) for view in (OTHER, STRONG))
+    )
+    assert found["from_medium"] == close(mean(map(kl, map(sharp, OTHER), STRONG, strict=True)))
 
 
 @given(st.lists(st.lists(st.integers(1, 9), min_size=1, max_size=7), min_size=1, max_size=6))

@@ -1,5 +1,6 @@
 """Train a classifier from a few labels and many unlabeled items."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
     from fewlabel.exporting import export
     from fewlabel.job import read_settings
     from fewlabel.suggesting import suggest
+
+# Both libraries report their use to their makers unless this is set before they load.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 __version__ = "0.1.0"
 __all__ = ["FewLabelClassifier", "InputError", "export", "fit", "load", "read_settings", "suggest"]

@@ -28,7 +28,7 @@ def read_answers(path: Path) -> dict[str, Answer]:
         return {}
     try:
         columns = read_csv(path)
-        return dict(zip(columns["id"], map(Answer, columns["label"], columns["item"]), strict=True))
+        return dict(zip(columns["id"], map(Answer, columns["label"], columns["item"], strict=True), strict=True))
     except (ValueError, KeyError) as error:
         raise InputError(f"Cannot read {path} ({first_line(error)}). Mend it, or move it elsewhere.") from None
 

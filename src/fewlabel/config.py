@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -19,7 +19,6 @@ from pydantic import (
 
 from fewlabel.errors import InputError, unknown
 
-T = TypeVar("T")
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 _SHARE = r"([^=]+)=\s*([\d.]+)%?\s*(?:,|$)"
 _DURATION_PART = r"(\d+(?:\.\d+)?)\s*(h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*"
@@ -103,7 +102,7 @@ class Validated(BaseModel):
         for key in defaults.keys() - self.model_fields_set:
             setattr(self, key, defaults[key])
 
-    def fill(self, key: str, default: T) -> T:
+    def fill[T](self, key: str, default: T) -> T:
         """The value of `key`, which becomes `default` if it was left open."""
         if getattr(self, key) is None:
             setattr(self, key, default)

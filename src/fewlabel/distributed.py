@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -16,7 +16,6 @@ from torch import Tensor, nn
 
 from fewlabel.errors import InputError, first_line
 
-T = TypeVar("T")
 _joined = ContextVar("joined", default=False)
 
 
@@ -57,7 +56,7 @@ def alone() -> Iterator[None]:
         _joined.reset(token)
 
 
-def from_everyone(value: T) -> list[T]:
+def from_everyone[T](value: T) -> list[T]:
     """Each process's value, in the order of their ranks."""
     values = [value] * size()
     if size() > 1:
@@ -65,7 +64,7 @@ def from_everyone(value: T) -> list[T]:
     return values
 
 
-def from_first(value: T) -> T:
+def from_first[T](value: T) -> T:
     """The first process's value, for what only it knows and for what depends on a clock."""
     box = [value]
     if size() > 1:

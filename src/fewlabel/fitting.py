@@ -48,7 +48,7 @@ class Fitting:
     began: float
 
     @classmethod
-    def read(cls, items: Items, test_items: Items | None, plan: Plan, reporter: Reporter, began: float) -> "Fitting":
+    def read(cls, items: Items, test_items: Items | None, plan: Plan, reporter: Reporter, began: float) -> Fitting:
         mode, found_classes = plan.mode.start(items, plan.settings), items.classes
         items, test_items = items.hashed(), test_items and test_items.hashed()
         if plan.settings.time:

@@ -29,7 +29,7 @@ class Sources:
     sheet: str | None = None
 
     @classmethod
-    def pick(cls, settings: Mapping[str, Any]) -> "Sources":
+    def pick(cls, settings: Mapping[str, Any]) -> Sources:
         return cls(**{field.name: settings[field.name] for field in fields(cls) if field.name in settings})
 
     def read(self) -> Items:

@@ -24,7 +24,7 @@ class Reporter:
         """A piece of work. Call the yielded function with the share of it that is done."""
         return _silence()
 
-    def untracked(self) -> "Reporter":
+    def untracked(self) -> Reporter:
         """For a side run, whose figures are not the run's."""
         return Tracking(self, ())
 

@@ -79,7 +79,7 @@ class Record:
             return cls(
                 table,
                 dict(zip(skipped["id"], skipped["reason"], strict=True)),
-                list(map(LabelProblem, *read_csv(folder / names.LABEL_PROBLEMS).values())),
+                list(map(LabelProblem, *read_csv(folder / names.LABEL_PROBLEMS).values(), strict=True)),
                 metrics,
                 json.loads((folder / names.SETTINGS).read_bytes()),
                 notes["history"],

@@ -61,7 +61,7 @@ def _for_folder(folder: Path, n: int) -> dict[str, list[Any]]:
     if record.kind == "texts":
         try:
             items = Sources.pick(read_settings(folder / run_folder.RERUN, method="", model="")).read()
-        except (InputError, TypeError):  # The texts have gone, or were never in a file.
+        except InputError, TypeError:  # The texts have gone, or were never in a file.
             items = None
     return _columns(for_run(record, n, [row for row in answers if answers[row]], checks), record.table, items)
 

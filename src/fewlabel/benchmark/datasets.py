@@ -19,8 +19,8 @@ TrainAndTest = tuple[Items, Items]
 
 def _cifar(folder: Path, train: str, test: str, label_bytes: int) -> TrainAndTest:
     def split(pattern: str) -> Items:
-        rows = np.concatenate([np.fromfile(file, np.uint8) for file in sorted(folder.glob(pattern))])
-        rows = rows.reshape(-1, label_bytes + 3072)
+        files = [np.fromfile(file, np.uint8) for file in sorted(folder.glob(pattern))]
+        rows = np.concatenate(files).reshape(-1, label_bytes + 3072)
         return from_arrays(rows[:, label_bytes:].reshape(-1, 3, 32, 32), rows[:, label_bytes - 1].astype(int))
 
     return split(train), split(test)

@@ -110,7 +110,7 @@ def markdown(grid: list[list[str]]) -> str:
     header, *body = [[re.sub(r"[|<\\]", r"\\\g<0>", text) for text in row] for row in grid]
     widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
     rows = [header, ["-" * width for width in widths], *body]
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths, strict=True))} |" for row in rows)
 
 
 def _latex(caption: str, grid: list[list[str]]) -> Iterator[str]:

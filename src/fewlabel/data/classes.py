@@ -45,7 +45,7 @@ def _listed(text: str) -> list[str] | None:
         return None
     try:
         return list(dict.fromkeys(map(str, ast.literal_eval(re.sub(r"'\s+'", "', '", found[1])))))
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+    except ValueError, SyntaxError, TypeError, MemoryError, RecursionError:
         return None
 
 

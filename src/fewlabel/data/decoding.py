@@ -4,14 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from fewlabel.data.items import Unreadable
 
-Decoded = TypeVar("Decoded")
 
-
-def decode_many(
+def decode_many[Decoded](
     decode: Callable[[int], Decoded], rows: Sequence[int], failures: dict[int, str], size: int
 ) -> Iterator[dict[int, Decoded]]:
     """Those of `rows` that decode, up to `size` at a time. The rest go to `failures`."""

@@ -1,19 +1,18 @@
 """Decoding images as a viewer would show them."""
 
 import io
+import re
 from collections.abc import Sequence
 
 import numpy as np
-from pi_heif import register_heif_opener
 from PIL import Image, ImageFilter, ImageOps, UnidentifiedImageError
 
 from fewlabel.data.items import Source, Unreadable
-from fewlabel.errors import first_line
+from fewlabel.errors import InputError, first_line, needs_extra
 
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "PPM", "JPEG2000")
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM", "JPEG2000")
 """Not all that Pillow knows: some, such as EPS, are programs."""
-if "HEIF" not in Image.OPEN:
-    register_heif_opener()
+HEIC = re.compile(rb"....ftyp(he[iv][cxms]|m[is]f1)", re.DOTALL)
 
 
 def upright_rgb(image: Image.Image) -> Image.Image:
@@ -22,7 +21,7 @@ def upright_rgb(image: Image.Image) -> Image.Image:
     if image.mode in ("I", "F") or image.mode.startswith("I;"):
         # Deep images seldom fill their range, and converting them directly would clip at 255.
         levels = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
-        levels = levels - min(levels.min(), 0)
+        levels = levels - levels.min(initial=0)
         image = Image.fromarray(np.rint(levels * (255 / (levels.max() or 1))).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -32,7 +31,15 @@ def upright_rgb(image: Image.Image) -> Image.Image:
 def _open(source: Source) -> Image.Image:
     if isinstance(source, np.ndarray):
         return Image.fromarray(source[..., 0] if source.shape[-1] == 1 else source)
-    return Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS)
+    try:
+        return Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS)
+    except UnidentifiedImageError:
+        if not HEIC.match(source if isinstance(source, bytes) else np.fromfile(source, "u1", 12).tobytes()):
+            raise
+    with needs_extra("heic", "Reading HEIC photos"):
+        from pillow_heif import register_heif_opener
+    register_heif_opener()
+    return Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=["HEIF"])
 
 
 def _reason(error: Exception) -> str:
@@ -45,8 +52,11 @@ def opened(source: Source, side: int) -> Image.Image:
     """Upright and in color. A large JPEG decodes at a fraction of its size, but no smaller than `side`."""
     try:
         with _open(source) as image:
-            image.draft(None, (side, side))
+            if image.format != "HEIF":  # Its draft is a stored thumbnail, which is another picture.
+                image.draft(None, (side, side))
             return upright_rgb(image)
+    except InputError:
+        raise
     except Exception as error:  # Pillow's decoders raise many kinds of error on a damaged file.
         raise Unreadable(_reason(error)) from None
 

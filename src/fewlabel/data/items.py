@@ -124,7 +124,7 @@ class Items:
                 failures[row] = getattr(error, "strerror", None) or str(error)
         return replace(self, digests=digests).skip(failures)
 
-    def with_pool(self, pool: "Items") -> Self:
+    def with_pool(self, pool: Items) -> Self:
         """Add items without their labels. If any id is taken, all of theirs get `unlabeled/` in front."""
         prefix, taken = "", {*self.ids, *self.skipped}
         while any(prefix + name in taken for name in (*pool.ids, *pool.skipped)):

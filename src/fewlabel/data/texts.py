@@ -22,7 +22,7 @@ def read_text(source: Source) -> str:
         if (source.stat().st_size if isinstance(source, Path) else len(source)) > MAX_LENGTH:
             raise Unreadable(f"longer than the limit of {MAX_LENGTH:,} characters")
         text = to_text(source.read_bytes()) if isinstance(source, Path) else str(source)
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         raise Unreadable("not text in an encoding that we read") from None
     if not (text := tidy(text)):
         raise Unreadable("the text is empty")

@@ -75,7 +75,7 @@ class Batches:
         data, steps, rows = self._data, self._steps, next(self._orders["labeled"])
         xs, ys = data.views("weak", data.labeled[rows]).chunk(steps), data.labels[rows].chunk(steps)
         if not self._views:
-            self._block = list(map(Batch, xs, ys))[::-1]
+            self._block = list(map(Batch, xs, ys, strict=True))[::-1]
             return
         ids = next(self._orders["pool"])
         made = zip(*(self._view(view, rows, ids).chunk(steps) for view in self._views), strict=True)

@@ -26,7 +26,7 @@ class State(NamedTuple):
     values: dict[str, Any]
 
     @classmethod
-    def read(cls, path: Path) -> "State":
+    def read(cls, path: Path) -> State:
         try:
             tensors = load(path.read_bytes())
             values = json.loads(tensors.pop("values").numpy().tobytes())

@@ -33,6 +33,7 @@ class Int8Encoder:
     def _session(self) -> Any:
         import onnxruntime
 
+        onnxruntime.disable_telemetry_events()  # The user's program may have loaded it before us.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         return onnxruntime.InferenceSession(self._model, options, providers=["CPUExecutionProvider"])

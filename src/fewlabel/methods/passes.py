@@ -20,7 +20,7 @@ def joint_outputs(net: nn.Module, inputs: Mapping[str, Tensor]) -> dict[str, Out
     """As `joint_logits`, with the features too."""
     sizes = [len(x) for x in inputs.values()]
     outputs = as_network(net).outputs(torch.cat(list(inputs.values())))
-    return dict(zip(inputs, map(Outputs, *(part.split(sizes) for part in outputs)), strict=True))
+    return dict(zip(inputs, map(Outputs, *(part.split(sizes) for part in outputs), strict=True), strict=True))
 
 
 def batchnorms(net: nn.Module) -> list[_BatchNorm]:

@@ -108,7 +108,7 @@ class Session:
             source = self._items.content[self._item_rows[self._record.table["id"][row]]]
             if np.frombuffer(digest(source)[:8], "<i8")[0] == self._record.arrays["fingerprint"][row]:
                 return source
-        except (LookupError, OSError, ValueError):
+        except LookupError, OSError, ValueError:
             pass
         raise Unreadable("it has changed or gone since the run")
 

@@ -71,7 +71,7 @@ class Terms(NamedTuple):
     items: Tensor
 
     @classmethod
-    def of(cls, survey: Survey) -> "Terms":
+    def of(cls, survey: Survey) -> Terms:
         evidence = survey.trust * survey.start.evidence + (1 - survey.trust) * survey.alone.evidence
         (accuracy, worth), classes = _held_out(survey), len(survey.mix)
         shared = [1, _angle(float(survey.pool_probs.amax(1).mean())), explained(evidence, survey.labels)]

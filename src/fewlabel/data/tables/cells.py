@@ -1,7 +1,6 @@
 """What the cells of one column hold."""
 
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,7 @@ _WHOLE = r"(\d+|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}})"
 _GROUPED = r"^[+-]?((" + _WHOLE + r"({mark}\d*)?|{mark}\d+)(e[+-]?\d+)?|inf|infinity)$"
 NUMBER = {".": _GROUPED.format(group=",", mark=r"\."), ",": _GROUPED.format(group=r"\.", mark=",")}
 """The pattern of a number for each decimal mark."""
-Column: TypeAlias = pa.ChunkedArray
+type Column = pa.ChunkedArray
 
 
 def is_number(kind: pa.DataType) -> bool:
