@@ -32,6 +32,12 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         ) from None
 
 
+def listing(names: Iterable[str]) -> str:
+    """A few of the user's names, to quote in a message."""
+    names = list(names)
+    return ", ".join(repr(name[:30]) for name in names[:12]) + (", ..." if len(names) > 12 else "")
+
+
 def first_line(error: BaseException) -> str:
     """A library's error, short enough to quote in one of ours."""
     return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

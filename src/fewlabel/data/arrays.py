@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -12,17 +13,15 @@ from fewlabel.data.files import refuse_zip_bomb
 from fewlabel.data.items import Items, Layout
 from fewlabel.errors import InputError, first_line
 
-FEATURES = Layout("features")
 
-
-def feature_items(ids: list[str], labels: list[str | None], x: np.ndarray, layout: Layout = FEATURES) -> Items:
+def feature_items(items: Items, x: np.ndarray) -> Items:
+    """With these features, and without the rows that have none or an infinite one."""
     with np.errstate(over="ignore"):
         x = np.ascontiguousarray(x, dtype=np.float32)
     suspects = np.flatnonzero(~np.isfinite(x).all(1)).tolist()
     broken = {row: "a feature is infinite" for row in suspects if np.isinf(x[row]).any()}
-    return Items(ids, labels, x, layout).skip(
-        broken | {row: "no feature is given" for row in suspects if np.isnan(x[row]).all()}
-    )
+    empty = {row: "no feature is given" for row in suspects if np.isnan(x[row]).all()}
+    return replace(items, content=x).skip(broken | empty)
 
 
 def array_labels(y: np.ndarray, count: int) -> list[str | None]:
@@ -42,8 +41,8 @@ def from_arrays(x: np.ndarray, y: np.ndarray | None) -> Items:
         )
     ids, labels = list(map(str, range(len(x)))), array_labels(np.full(len(x), -1) if y is None else y, len(x))
     if x.ndim == 2:
-        return feature_items(ids, labels, x)
-    return Items(ids, labels, list(_pixels(x)), Layout("images"))
+        return feature_items(Items(ids, labels, [], Layout("features"), by_position=True), x)
+    return Items(ids, labels, list(_pixels(x)), Layout("images"), by_position=True)
 
 
 def _pixels(x: np.ndarray) -> np.ndarray:

@@ -1,14 +1,14 @@
 """From labels as people write them to class names."""
 
 import ast
+import html
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from fewlabel.data.items import Items
-from fewlabel.errors import InputError
 from fewlabel.record import LabelProblem
 
 NO_LABEL = "-1"
@@ -56,45 +56,37 @@ def class_key(name: str) -> str:
 
 
 def several_labels(labels: Iterable[str | None], known: Iterable[str]) -> set[str]:
-    """Those of `labels` that are a list, or that join a class to something else, as `cat;dog` does."""
+    """Those of `labels` that are a list, or that join tags, as `cat;dog` does. A `known` class is one class."""
     names, classes = set(filter(None, labels)), set(map(class_key, known))
     keys = classes | set(map(class_key, names))
 
-    def joins(name: str, signs: str, enough: int | None) -> bool:
-        parts = [class_key(part.strip()) for part in re.split(signs, name)]
-        return len(parts) > 1 and sum(part in keys for part in parts) >= (enough or len(parts))
+    def parts(name: str, signs: str) -> list[str]:
+        return [class_key(part.strip()) for part in re.split(f"[{signs}]", html.unescape(name)) if part.strip()]
 
-    return {
-        name
-        for name in names
-        if _listed(name) or (class_key(name) not in classes and (joins(name, "[,;|]", 1) or joins(name, "[/+&]", None)))
-    }
+    # Each step of a path such as animal|cat always has the same steps before it. Tags do not.
+    before, places = defaultdict(set), defaultdict(set)
+    for name in names:
+        for place, part in enumerate(steps := parts(name, "|#")):
+            before[part].add(tuple(steps[:place]))
+        for place, part in enumerate(parts(name, ",")):
+            places[part].add(place)
 
-
-def resolve_minus_one(labels: list[str | None], known: Sequence[str] | None, *, partial: bool) -> list[str | None]:
-    """Decide whether a table's -1 is a class or no label. A `partial` table need not list every item."""
-    counts = Counter(labels)
-    blanks, marks = counts.pop(None, 0), counts.pop(NO_LABEL, 0)
-    if not marks:
-        return labels
-    if known is not None:
-        is_class = NO_LABEL in known
-    elif {class_key(name) for name in counts if name} == {"1"}:
-        is_class = True
-    elif marks >= counts.total() + blanks:
-        is_class = False
-    elif not (is_class := bool(blanks) or partial):
-        raise InputError(
-            f"-1 is the label of {marks:,} of {len(labels):,} rows, and may be a class or mean no label. "
-            "Empty those cells if they have no label, or give the class another name."
+    def is_several(name: str) -> bool:
+        tags, paths, listed = parts(name, "|#"), parts(name, "/+&"), parts(name, ",")
+        return (
+            len(parts(name, ";")) > 1
+            or (len(tags) > 1 and any(tag in keys or len(before[tag]) > 1 and not tag.isdecimal() for tag in tags))
+            or (len(listed) > 1 and (not keys.isdisjoint(listed) or all(len(places[it]) > 1 for it in listed)))
+            or (len(paths) > 1 and keys.issuperset(paths))
         )
-    return labels if is_class else [None if label == NO_LABEL else label for label in labels]
+
+    return {name for name in names if _listed(name) or (class_key(name) not in classes and is_several(name))}
 
 
 def settle(items: Items, known: Sequence[str] = ()) -> Items:
     """Give each class one spelling, the `known` one if there is one, and refuse rows with several labels."""
     counts = Counter(filter(None, items.labels))
-    refused = several_labels(counts, known)
+    refused = several_labels(counts, [*known, *items.layout.keep_class])
     by_use = sorted(counts.keys() - refused, key=lambda name: (counts[name], name))
     spelling = {class_key(name): name for name in (*by_use, *known)}
     renamed: dict[str | None, str] = {name: spelling[class_key(name)] for name in by_use}
@@ -108,4 +100,5 @@ def settle(items: Items, known: Sequence[str] = ()) -> Items:
         items.noting(*[f"Read the class {', '.join(merged[:5])}{', ...' * (len(merged) > 5)}."] * bool(merged)),
         labels=list(map(renamed.get, items.labels)),
         label_problems=(*items.label_problems, *problems),
+        named=items.named - several_labels([*items.named, *counts], spelling.values()),
     )

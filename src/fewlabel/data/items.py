@@ -15,6 +15,9 @@ from fewlabel.record import LabelProblem
 Kind = Literal["images", "texts", "audio", "features"]
 Source = Path | bytes | str | np.ndarray
 """A file, a file's bytes, a text, or uint8 pixels shaped (H, W, C)."""
+MARK = "item"
+"""The column of our files that finds an item again, wherever it has moved."""
+LOOSE_COLUMNS = 4
 
 
 class Unreadable(Exception):
@@ -41,6 +44,12 @@ class Layout:
     """The format of each input that holds dates."""
     gaps: Sequence[str] = ()
     """The numeric inputs that have a second feature to say that the value is missing."""
+    sparse: Sequence[str] | None = None
+    """The inputs that were often empty, if that is known."""
+    no_label: Sequence[str] = ()
+    """What the user says stands for no label."""
+    keep_class: Sequence[str] = ()
+    """What the user says is a class, whatever it looks like."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,8 @@ class Request:
     labeled: bool = False
     """Whether labels are wanted. If not, faults in them are no reason to refuse."""
     has_label_files: bool = False
+    label_headers: Sequence[Sequence[str]] = ()
+    """For each file of labels or corrections, the columns that a table may share with it."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,14 @@ class Items:
     label_problems: tuple[LabelProblem, ...] = ()
     digests: list[bytes] = field(default_factory=list)
     """Each item's `digest`, once `hashed` has run."""
+    by_position: bool = False
+    """Whether the ids only count the rows, and so change when those are sorted."""
+    row_marks: np.ndarray | None = None
+    """For a table of features: each row's mark, then the parts in it of a few columns that may come and go."""
+    keys: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For columns that a label file may share, the value of each id."""
+    named: frozenset[str] = frozenset()
+    """Classes that the data names, of which no item may be left."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -83,6 +102,14 @@ class Items:
         """The distinct labels, with numbers in numeric order."""
         names = {label for label in self.labels if label is not None}
         return sorted(names, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))
+
+    def fingerprints(self) -> np.ndarray:
+        """One number for each item, from what the model sees of it."""
+        return np.frombuffer(b"".join(digest[:8] for digest in self.hashed().digests), "<i8")
+
+    def marks(self) -> np.ndarray:
+        """Like `fingerprints`, but the same whatever the other items are."""
+        return self.fingerprints() if self.row_marks is None else self.row_marks[:, 0]
 
     def class_numbers(self, classes: Sequence[str]) -> np.ndarray:
         """Each label's position in `classes`, or -1."""
@@ -100,6 +127,7 @@ class Items:
             labels=[self.labels[row] for row in rows],
             content=content[list(rows)] if isinstance(content, np.ndarray) else [content[row] for row in rows],
             digests=self.digests and [self.digests[row] for row in rows],
+            row_marks=None if self.row_marks is None else self.row_marks[list(rows)],
         )
 
     def skip(self, reasons: Mapping[int, str]) -> Self:
@@ -107,7 +135,17 @@ class Items:
         if not reasons:
             return self
         kept = self.take([row for row in range(len(self)) if row not in reasons])
-        return replace(kept, skipped=self.skipped | {self.ids[row]: reasons[row] for row in sorted(reasons)})
+        skipped = self.skipped | {self.ids[row]: reasons[row] for row in sorted(reasons)}
+        return replace(kept, skipped=skipped, named=self.named.union(filter(None, (self.labels[it] for it in reasons))))
+
+    def refusing(self, reasons: Mapping[int, str]) -> Self:
+        """Move these rows' labels to `label_problems`."""
+        found = [LabelProblem(self.ids[row], label, reasons[row]) for row in reasons if (label := self.labels[row])]
+        if not found:
+            return self
+        labels = [None if row in reasons else label for row, label in enumerate(self.labels)]
+        named = self.named | {problem.label for problem in found}
+        return replace(self, labels=labels, label_problems=(*self.label_problems, *found), named=named)
 
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))
@@ -133,6 +171,7 @@ class Items:
             content: list[Source] | np.ndarray = np.concatenate([self.content, pool.features(self.content.shape[1])])
         else:
             content = [*self.content, *pool.require(self.kind).content]
+        marks = self.row_marks, pool.row_marks
         return replace(
             self,
             ids=self.ids + [prefix + name for name in pool.ids],
@@ -140,6 +179,12 @@ class Items:
             content=content,
             skipped=self.skipped | {prefix + name: reason for name, reason in pool.skipped.items()},
             digests=[],
+            by_position=self.by_position or pool.by_position,
+            row_marks=None if any(part is None for part in marks) else np.concatenate(marks),  # type: ignore[arg-type]
+            keys={
+                column: {**self.keys.get(column, {}), **{prefix + name: key for name, key in theirs.items()}}
+                for column, theirs in (dict.fromkeys(self.keys, {}) | dict(pool.keys)).items()  # noqa: RUF024
+            },
         )
 
     def require(self, kind: Kind) -> Self:
@@ -155,6 +200,16 @@ class Items:
                 f"Found {matrix.shape[1]} features per item, but the training data has {width}. Give the same features."
             )
         return matrix
+
+
+def write_mark(number: int) -> str:
+    """The letter keeps a spreadsheet from reading it as a number."""
+    return f"x{int(number) % 2**64:016x}"
+
+
+def read_mark(cell: str) -> int | None:
+    found = re.fullmatch("x([0-9a-f]{16})", cell.strip().lower())
+    return int.from_bytes(bytes.fromhex(found[1]), signed=True) if found else None
 
 
 def digest(source: Source) -> bytes:

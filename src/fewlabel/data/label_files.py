@@ -1,169 +1,203 @@
 """Labels from a file of their own, matched to the items that they name."""
 
-import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
-from fewlabel.data.classes import SEVERAL, class_key, class_names, resolve_minus_one, several_labels
-from fewlabel.data.folders import METADATA
-from fewlabel.data.items import Items, Layout
-from fewlabel.data.tables import columns, names
+import pyarrow as pa
+
+from fewlabel.data.classes import SEVERAL, class_key, class_names, several_labels
+from fewlabel.data.finding import Finder, Found
+from fewlabel.data.folders import METADATA, for_testing
+from fewlabel.data.items import MARK, Items, Layout, Request, read_mark
+from fewlabel.data.placeholders import resolve_minus_one, without_placeholders
+from fewlabel.data.tables import columns, names, roles, verdicts
 from fewlabel.data.tables.formats import read_table
-from fewlabel.data.texts import tidy
-from fewlabel.errors import InputError
+from fewlabel.errors import InputError, listing
 from fewlabel.record import LabelProblem
+
+GONE = "its item has changed or is gone"
 
 
 class NoLabelColumn(InputError):
     pass
 
 
+class LabelFile(NamedTuple):
+    path: Path
+    table: pa.Table
+
+    @classmethod
+    def read(cls, path: Path, layout: Layout) -> LabelFile:
+        return cls(path, verdicts.without_tool_columns(read_table([path], layout)))
+
+    @property
+    def marks(self) -> list[str]:
+        """The `item` column of a file that we wrote. Any other file has none."""
+        found = [columns.strings(self.table[name]) for name in names.among(self.table.column_names, [MARK])]
+        return found[0] if found and any(read_mark(cell) is not None for cell in found[0]) else []
+
+    def keys(self, layout: Layout) -> list[str]:
+        """The columns that the data's table may share."""
+        label = roles.label_column(self.table.column_names, layout.label_column)
+        return [] if self.marks else [name for name in self.table.column_names if name != label]
+
+
+class Match(NamedTuple):
+    """One way to find the items."""
+
+    columns: list[str]
+    found: Found
+    by_content: bool
+    """Whether several items that fit a row are copies, and all meant."""
+
+
 class Entry(NamedTuple):
     name: str
     label: str
     rows: list[int]
-    """The items that the name fits."""
-    by_text: bool
+    problem: str | None
 
 
-class Finder:
-    """Finds the items that a label file's name for one stands for."""
+def _match(file: LabelFile, table: pa.Table, others: list[str], finder: Finder) -> Match | None:
+    """The way that finds the most rows. Among equals, content comes before a name, and that before a number."""
+    items, layout = finder.items, finder.items.layout
+    if marks := file.marks:
+        ids = names.among(others, names.ID) or names.among(others, [MARK])
+        return Match(ids, finder.marked(columns.strings(table[ids[0]]), marks), True)
+    texts = names.among(others, [*layout.inputs, *names.TEXT, "shown"]) if items.kind == "texts" else []
+    matches = [Match([name], list(map(finder.with_text, columns.strings(table[name]))), True) for name in texts]
+    shared = {own: name for name in others for own in names.among(items.keys, [name]) if name not in texts}
+    keys = {own: columns.keys_in(table[name]) for own, name in shared.items()}
+    if len(keys) > 1:
+        matches.append(Match([*shared.values()], finder.keyed(keys), {*layout.inputs} <= {*keys}))
+    for own in keys if len(keys) == 1 else filter(names.is_key_name, keys):
+        matches.append(Match([shared[own]], finder.keyed({own: keys[own]}), [own] == [*layout.inputs]))
+    if items.by_position and any(any(match.found) for match in matches if match.columns != ["shown"]):
+        return max(matches, key=_worth)
 
-    def __init__(self, items: Items) -> None:
-        self.items = items
-        self.by_id = {unicodedata.normalize("NFC", name): row for row, name in enumerate(items.ids)}
-
-    @cached_property
-    def _files(self) -> dict[str, list[tuple[int, list[str]]]]:
-        """Each file's path in parts, under its name with and without the extension."""
-        files = defaultdict(list)
-        for row, source in enumerate(self.items.content if isinstance(self.items.content, list) else ()):
-            if isinstance(source, Path):
-                *folders, name = _parts(source.as_posix())
-                own = (
-                    self.items.ids[row].count("/") if source.as_posix().endswith(self.items.ids[row]) else len(folders)
-                )
-                for key in {name, name.rpartition(".")[0]}:
-                    files[key].append((row, folders[len(folders) - own :]))
-        return files
-
-    @cached_property
-    def _texts(self) -> dict[str, list[int]]:
-        texts = defaultdict(list)
-        for row, source in enumerate(self.items.content):
-            if isinstance(source, str):
-                texts[source].append(row)
-        return texts
-
-    def with_text(self, text: str) -> list[int]:
-        return self._texts.get(tidy(text), [])
-
-    def named(self, name: str) -> list[int]:
-        if (row := self.by_id.get(unicodedata.normalize("NFC", name))) is not None:
-            return [row]
-        return next(filter(None, map(self._with_path, _as_saved(name))), [])
-
-    def _with_path(self, path: str) -> list[int]:
-        """Files where one path is the end of the other. Those that share more folders come first."""
-        *folders, name = _parts(path) or [""]
-        fits = defaultdict(list)
-        for row, own in self._files.get(name, ()):
-            shared = min(len(own), len(folders))
-            if own[len(own) - shared :] == folders[len(folders) - shared :]:
-                fits[shared].append(row)
-        return fits[max(fits)] if fits else []
+    wanted = [*names.FILE, "image_id", *layout.inputs, *filter(None, [layout.id_column]), *names.ID]
+    for name in names.among(others, wanted) or others[:1]:
+        if name not in texts and not (items.by_position and name in shared.values()):
+            matches.append(Match([name], list(map(finder.named, columns.strings(table[name]))), False))
+    best = max(matches, key=_worth, default=None)
+    if best and items.by_position and not best.by_content and best.columns[0] not in shared.values():
+        _require_positions(file, best, items)
+    return best
 
 
-def _parts(path: str) -> list[str]:
-    return [part for part in re.split(r"[/\\]", unicodedata.normalize("NFC", path).casefold()) if part not in ("", ".")]
+def _worth(match: Match) -> int:
+    return sum(len(rows) == 1 or (bool(rows) and match.by_content) for rows in match.found)
 
 
-def _as_saved(name: str) -> Iterator[str]:
-    """The name itself, then the path behind an address that Label Studio made of it."""
-    yield name
-    if upload := re.search(r"/data/upload/\d+/[0-9a-f]{8}-(.+)", name):
-        yield from (unquote(upload[1]), unquote(upload[1]).replace("_", " "))
-    yield unquote(name.rpartition("/data/local-files/?d=")[2])
-
-
-def _entries(path: Path, finder: Finder, layout: Layout, known: Sequence[str] | None) -> list[Entry]:
-    table = columns.without_tool_columns(read_table([path], layout))
-    header = table.column_names
-    if not header:
-        return []
-    label = columns.label_column(header, layout.label_column)
-    others = [name for name in header if name != label]
-    wanted = [*filter(None, [layout.id_column]), *names.ID, *names.FILE, "image_id", *layout.inputs, *names.TEXT]
-    keys = {name: columns.strings(table[name]) for name in names.among(others, wanted) or others[:1]}
-    found = {name: [finder.named(value) for value in values] for name, values in keys.items()}
-    is_text = names.among(keys, [*layout.inputs, *names.TEXT]) if finder.items.kind == "texts" else []
-    found |= {name: [finder.with_text(value) for value in keys[name]] for name in is_text}
-    # A tool's own row numbers can pass for ids, so a text or a file's name counts first if it fits as many rows.
-    key = max(found, key=lambda name: (sum(map(bool, found[name])), names.plain(name) != "id"), default=None)
-    if label is None and len(header) == 2:
-        label = next((name for name in header if name != key and not columns.is_prose(table[name])), None)
-    if key is None or label is None:
-        raise NoLabelColumn(
-            f"Cannot tell the ids and labels among the columns of {path} ({columns.listing(header)}). "
-            "Name them 'id' and 'label', or give --id-column and --label-column."
+def _require_positions(file: LabelFile, match: Match, items: Items) -> None:
+    """Numbers are taken for the positions of rows only where they can be nothing else."""
+    name, header = match.columns[0], file.table.column_names
+    values = columns.keys_in(file.table[name])
+    if not any(match.found) or not all(value.isdecimal() for value in values if value):
+        return
+    if names.plain(name) == "position" or names.among(header, ["confidence", "reason"]) or name.isdecimal():
+        return
+    if names.plain(name) not in ("id", "index", "row", names.INDEX) and not isinstance(items.content[0], Path):
+        raise InputError(
+            f"{file.path} names its items by {name!r}, a column that the data lacks. Add it to the data, or give the "
+            "data's name for it to both files. If the numbers count the rows from 0, call the column 'position'."
         )
-    rows = list(zip(keys[key], found[key], strict=True))
+    for own, keys in items.keys.items():
+        if {*values} - {""} <= {*keys.values()} and any(key != place for place, key in keys.items()):
+            raise InputError(
+                f"The column {name!r} of {file.path} may count the rows from 0, or be the data's {own!r}. "
+                f"Call it 'position' for the first. For the second, name both alike or give --id-column."
+            )
+
+
+def _entries(file: LabelFile, finder: Finder, known: Sequence[str] | None) -> tuple[list[Entry], list[str]]:
+    """The rows that have a label, and notes."""
+    layout = finder.items.layout
+    table, refused = verdicts.take_out(file.table, Request(layout, known))
+    if not (header := table.column_names):
+        return [], []
+    label = roles.label_column(header, layout.label_column)
+    match = _match(file, table, [name for name in header if name != label], finder)
+    if match and not label:
+        rest = [name for name in header if name not in (*match.columns, names.INDEX)]
+        if len(rest) == 1 and not columns.is_prose(table[rest[0]]):
+            label = rest[0]
+        elif rest and verdicts.one_hot_columns(table.select(rest), partly_blank=False) == rest:
+            table, label = verdicts.with_one_label_column(table, rest), "label"
+    if not (match and label):
+        raise NoLabelColumn(
+            f"Cannot tell the ids and labels among the columns of {file.path} ({listing(header)}). Name them 'id' and "
+            "'label', or give --id-column and --label-column. Save another tool's export as such a table."
+        )
+    key = match.columns[0]
+    rows = list(zip(columns.strings(table[key]), match.found, map(refused.get, range(len(table))), strict=True))
     labels = columns.labels_in(table[label])
     if not names.among(header, names.USUAL) and (first := finder.named(key)):  # There is no header row.
-        rows, labels = [(key, first), *rows], [*class_names([label]), *labels]
-    labels = resolve_minus_one(labels, known, partial=True)
-    return [Entry(name, given, fits, key in is_text) for (name, fits), given in zip(rows, labels, strict=True) if given]
+        rows, labels = [(key, first, None), *rows], [*class_names([label]), *labels]
+    labels, notes = without_placeholders(resolve_minus_one(labels, layout, known, partial=True), layout, known)
+
+    is_ours = bool(file.marks)
+    # What a person labeled at our request is meant for training, wherever it lies.
+    held_out = set() if is_ours or known is not None else for_testing(finder.items)
+
+    def problem(fits: list[int]) -> str | None:
+        if not fits:
+            return GONE if is_ours else "no readable item has this id"
+        if len(fits) > 1 and not match.by_content:
+            return f"fits {len(fits)} items: {listing(finder.items.ids[row] for row in fits[:3])}"
+        return verdicts.FOR_TESTING if fits[0] in held_out else None
+
+    entries = zip(rows, labels, strict=True)
+    return [Entry(name, given, fits, why or problem(fits)) for (name, fits, why), given in entries if given], notes
 
 
-def with_labels(items: Items, paths: Sequence[Path], known: Sequence[str] | None, *, from_folders: bool) -> Items:
+def with_labels(items: Items, files: Sequence[LabelFile], known: Sequence[str] | None, *, from_folders: bool) -> Items:
     """Add the files' labels. A row that cannot be used is listed, and an item whose labels conflict gets none."""
+    if any(file.marks for file in files):
+        items = items.hashed()
     finder, entries = Finder(items), []
-    for path in paths:
+    for file in files:
         try:
-            entries += (added := _entries(path, finder, items.layout, known))
+            added, notes = _entries(file, finder, known)
         except NoLabelColumn:
-            if path.name not in METADATA or (len(items.classes) < 2 and len(paths) == 1):
+            if file.path.name not in METADATA or (len(items.classes) < 2 and len(files) == 1):
                 raise
-            items = items.noting(f"{path} has no column of labels, so it is not used.")
-            continue
+            added, notes = [], [f"{file.path} has no column of labels, so it is not used."]
         if added and not any(entry.rows for entry in added):
             raise InputError(
-                f"No row of {path} names an item: it has ids such as {added[0].name[:60]!r}, and the data has "
-                f"{items.ids[0]!r}. Give the same ids in both."
+                f"No row of {file.path} names an item: their content has changed, or this is other data. If its ids "
+                f"still fit, delete its column '{MARK}'."
+                if file.marks
+                else f"No row of {file.path} names an item: it has ids such as {added[0].name[:60]!r}, and the data "
+                f"has {items.ids[0]!r}. Give the same ids in both."
             )
+        items, entries = items.noting(*notes), entries + added
     if from_folders and _folders_are_not_classes(items, entries):
         note = "The label file names none of the folders as a class, so the folders are not taken for classes."
-        items = replace(items.noting(note), labels=[None] * len(items))
+        items = replace(items.noting(note), labels=[None] * len(items), named=frozenset())
 
-    refused = several_labels([*items.labels, *(entry.label for entry in entries)], known or ())
+    kept = [*(known or ()), *items.layout.keep_class]
+    several = several_labels([*items.labels, *(entry.label for entry in entries)], kept)
     problems = []
     claims: dict[int, dict[str, str]] = defaultdict(dict)
-    for name, label, rows, by_text in entries:
-        if label in refused:
-            problems.append(LabelProblem(name, label, SEVERAL))
-        elif not rows:
-            problems.append(LabelProblem(name, label, "no readable item has this id"))
-        elif len(rows) > 1 and not by_text:
-            fits = ", ".join(items.ids[row] for row in rows[:3])
-            problems.append(LabelProblem(name, label, f"fits {len(rows)} items: {fits}{', ...' * (len(rows) > 3)}"))
-        else:
-            for row in rows:
-                claims[row][class_key(label)] = label
+    for name, label, rows, problem in entries:
+        if problem := SEVERAL if label in several else problem:
+            problems.append(LabelProblem(name, label, problem))
+        for row in [] if problem else rows:
+            claims[row][class_key(label)] = label
 
-    labels = list(items.labels)
+    labels, named = list(items.labels), {entry.label for entry in entries} - several
     for row, claimed in claims.items():
         if (own := labels[row]) is not None:
             claimed[class_key(own)] = own
         labels[row] = next(iter(claimed.values())) if len(claimed) == 1 else None
         if len(claimed) > 1:
+            named.update(claimed.values())
             problems.append(LabelProblem(items.ids[row], " / ".join(claimed.values()), "conflicting labels"))
-    return replace(items, labels=labels, label_problems=(*items.label_problems, *problems))
+    return replace(items, labels=labels, label_problems=(*items.label_problems, *problems), named=items.named | named)
 
 
 def _folders_are_not_classes(items: Items, entries: Sequence[Entry]) -> bool:

@@ -17,6 +17,7 @@ from fewlabel.data.files import commonest_kind, kind_of
 from fewlabel.data.folders import metadata_files, read_folder
 from fewlabel.data.images import upright_rgb
 from fewlabel.data.items import Items, Layout, Request, Source
+from fewlabel.data.placeholders import could_be_class, without_placeholders
 from fewlabel.data.texts import tidy
 from fewlabel.errors import InputError
 
@@ -45,20 +46,28 @@ def read(
     files, fixes = (
         [path for pattern in listed(given) for path in _existing(pattern)] for given in (label_files, corrections)
     )
-    is_folder = isinstance(data, str | os.PathLike) and Path(data).expanduser().is_dir()
+    is_folder = is_path(data) and _path(data).is_dir()
     if labeled and is_folder:
-        files = list(dict.fromkeys([*metadata_files(Path(data).expanduser()), *files]))
-    items = _find(data, Request(layout, classes, labeled, bool(files)), [pool, *files, *fixes, *exclude])
-    if pool is not None:
-        items = items.with_pool(_find(pool, Request(items.layout), [data, *files, *exclude]))
-    if labeled and (files or fixes) and items:
-        from fewlabel.data.label_files import with_labels  # Importing pyarrow is slow.
+        files = list(dict.fromkeys([*metadata_files(_path(data)), *files]))
+    others, labels, overruling = [*files, *fixes, *exclude], [], []
+    if labeled and (files or fixes):
+        from fewlabel.data.label_files import LabelFile, with_labels  # Importing pyarrow is slow.
 
-        if files:
-            items = with_labels(items, files, classes, from_folders=is_folder)
-        for path in fixes:
-            fixed = with_labels(replace(items, labels=[None] * len(items)), [path], classes, from_folders=False)
-            items = replace(fixed, labels=[new or old for new, old in zip(fixed.labels, items.labels, strict=True)])
+        labels, overruling = ([LabelFile.read(path, layout) for path in paths] for paths in (files, fixes))
+    headers = [file.keys(layout) for file in (*labels, *overruling)]
+    items = _find(data, Request(layout, classes, labeled, bool(files), headers), [pool, *others])
+    items = replace(items, layout=replace(items.layout, no_label=layout.no_label, keep_class=layout.keep_class))
+    if labeled:
+        own, notes = without_placeholders(items.labels, layout, classes)
+        items = replace(items.noting(*notes), labels=own, named=frozenset(filter(could_be_class, items.named)))
+    if pool is not None:
+        items = items.with_pool(_find(pool, Request(items.layout, label_headers=headers), [data, *others]))
+    if labels and items:
+        items = with_labels(items, labels, classes, from_folders=is_folder)
+    for file in overruling if items else ():
+        own_labels = dict(zip(items.ids, items.labels, strict=True))
+        fixed = with_labels(replace(items, labels=[None] * len(items)), [file], classes, from_folders=False)
+        items = replace(fixed, labels=[new or own_labels[it] for it, new in zip(fixed.ids, fixed.labels, strict=True)])
     return settle(items, classes or ()) if labeled else items
 
 
@@ -71,22 +80,29 @@ def listed(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
 
 
 def _find(data: Data, request: Request, exclude: Collection[object]) -> Items:
-    if isinstance(data, str | os.PathLike):
-        others = (path for other in exclude if isinstance(other, str | os.PathLike) for path in _expand(other))
+    if isinstance(data, str) and request.layout.kind == "texts" and not (data and _expand(data)):
+        raise InputError(f"{data[:80]!r} is no file or folder. Check the path. In Python, put texts in a list.")
+    if is_path(data):
+        others = (path for other in exclude if is_path(other) for path in _expand(other))
         items = _read_path(data, request, {path.resolve() for path in others})
     elif isinstance(data, tuple) and len(data) == 2 and not isinstance(data[0], str | os.PathLike | Image.Image):
         y = np.asarray(data[1], dtype=None if isinstance(data[1], np.ndarray) else object)
-        items = _read_objects(data[0], Request(request.layout), y if request.labeled else None)
+        items = _read_objects(data[0], Request(request.layout, label_headers=request.label_headers), y if request.labeled else None)
     else:
         items = _read_objects(data, request, None)
     if not items and not items.skipped:
-        where = f" in {data}" if isinstance(data, str | os.PathLike) else ""
+        where = f" in {data}" if is_path(data) else ""
         raise InputError(f"Found no items{where}. Give a folder of files, a table with a header row or an .npz file.")
     return items
 
 
+def _path(name: PathLike) -> Path:
+    """Path.expanduser would raise for a text that starts with a tilde."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
 def _expand(pattern: PathLike) -> list[Path]:
-    path = Path(pattern).expanduser()
+    path = _path(pattern)
     return [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
 
 
@@ -104,8 +120,8 @@ def _read_path(pattern: PathLike, request: Request, excluded: set[Path]) -> Item
     suffixes = {path.suffix.lower() for path in paths}
     # Spreadsheets save tab-separated tables as .txt, and a text file outside a class folder has no label.
     if suffixes <= tables.SUFFIXES or (suffixes == {".txt"} and request.labeled and not request.has_label_files):
-        from fewlabel.data.tables.columns import table_items  # Importing pyarrow is slow.
-        from fewlabel.data.tables.formats import read_table
+        from fewlabel.data.tables.formats import read_table  # Importing pyarrow is slow.
+        from fewlabel.data.tables.rows import table_items
 
         return table_items(read_table(paths, request.layout), str(pattern), paths[0].parent, request)
     if suffixes == {".npz"}:
@@ -125,14 +141,14 @@ def _read_objects(x: Any, request: Request, y: np.ndarray | None) -> Items:
 
         x = embed_table_storage(x.with_format("arrow")[:]).replace_schema_metadata(x.features.arrow_schema.metadata)
     if hasattr(x, "columns") and hasattr(x, "__arrow_c_stream__"):
-        import pyarrow as pa
+        from fewlabel.data.tables.formats import from_frame
+        from fewlabel.data.tables.rows import table_items
 
-        from fewlabel.data.tables.columns import table_items
-        from fewlabel.data.tables.formats import tidied
-
-        items = table_items(tidied(pa.table(x), "the table"), "the table", Path(), request)
-    elif isinstance(x, Collection) and all(isinstance(entry, str | os.PathLike | Image.Image) for entry in x):
+        items = table_items(from_frame(x), "the table", Path(), request)
+    elif isinstance(x, Collection) and any(isinstance(entry, str | os.PathLike | Image.Image) for entry in x):
         items = _read_list(list(x), request.layout)
+    elif isinstance(x, list | tuple) and not any(map(_is_given, x)):
+        items = _read_list(x, request.layout)
     else:
         raise InputError(
             f"Cannot read data from this {type(x).__name__}. Give a path, an array, a data frame, "
@@ -143,19 +159,29 @@ def _read_objects(x: Any, request: Request, y: np.ndarray | None) -> Items:
     return items if y is None else replace(items, labels=array_labels(y, len(items)))
 
 
+def _is_given(entry: object) -> bool:
+    return not (entry is None or type(entry).__name__ == "NAType" or (isinstance(entry, float) and entry != entry))
+
+
 def _read_list(entries: Sequence[Any], layout: Layout) -> Items:
     """A string is a text, unless the model takes files or all of the strings are named like files."""
-    names = [str(entry) for entry in entries if not isinstance(entry, Image.Image)]
-    of_files = len(names) == len(entries) and all(map(kind_of, names))
-    strings_are_texts = layout.kind == "texts" or not (layout.kind or of_files or len(names) < len(entries))
+    given = {position: entry for position, entry in enumerate(entries) if _is_given(entry)}
+    names = [str(entry) for entry in given.values() if not isinstance(entry, Image.Image)]
+    has_images = len(names) < len(given)
+    strings_are_texts = layout.kind == "texts" or not (layout.kind or has_images or all(map(kind_of, names)))
     ids: list[str] = []
     content: list[Source] = []
-    for position, entry in enumerate(entries):
+    for position, entry in given.items():
         if isinstance(entry, Image.Image):
             content.append(np.asarray(upright_rgb(entry)))
+        elif is_path(entry):
+            content.append(tidy(entry) if strings_are_texts and isinstance(entry, str) else _path(entry))
         else:
-            content.append(tidy(entry) if strings_are_texts and isinstance(entry, str) else Path(entry).expanduser())
+            raise InputError(
+                f"The entry at position {position} has the type {type(entry).__name__}. Give texts, paths or images."
+            )
         ids.append(Path(entry).as_posix() if isinstance(content[-1], Path) else str(position))
     has_texts = any(isinstance(source, str) for source in content)
-    kind = "images" if len(names) < len(entries) else "texts" if has_texts else commonest_kind(names) or layout.kind
-    return Items(ids, [None] * len(ids), content, Layout(kind or "images"))
+    kind = "images" if has_images else "texts" if has_texts else commonest_kind(names) or layout.kind
+    missing = {str(position): "the entry is empty" for position in range(len(entries)) if position not in given}
+    return Items(ids, [None] * len(ids), content, Layout(kind or "images"), missing, by_position=has_images or has_texts)

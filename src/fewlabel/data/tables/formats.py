@@ -6,16 +6,17 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fewlabel.data.classes import NO_LABEL, class_names
+from fewlabel.data.classes import class_names
 from fewlabel.data.files import refuse_swelling
 from fewlabel.data.items import Layout
-from fewlabel.data.tables import names
-from fewlabel.data.tables.records import read_cvat, read_json
+from fewlabel.data.tables import exports, names
+from fewlabel.data.tables.records import from_records, read_json
 from fewlabel.data.tables.sheets import read_delimited, read_workbook
 from fewlabel.errors import InputError, first_line
 
@@ -36,10 +37,30 @@ def read_table(paths: Sequence[Path], layout: Layout) -> pa.Table:
     return table.replace_schema_metadata(shards[0].schema.metadata)
 
 
+def from_frame(frame: Any) -> pa.Table:
+    """A column of Python objects of several types is read as text, as it would be from a CSV file."""
+    try:
+        for name in [name for name in frame.columns if frame[name].dtype == object] if hasattr(frame, "iloc") else ():
+            try:
+                pa.array(frame[name], from_pandas=True)
+            except pa.ArrowException, OverflowError:
+                frame = frame.copy(deep=False)
+                frame[name] = frame[name].map(str, na_action="ignore")
+        table = pa.table(frame)
+    except (*DAMAGE, pa.ArrowException) as error:
+        cause = "two columns have one name" if len({*frame.columns}) < len(frame.columns) else first_line(error)
+        raise InputError(f"Cannot read the data frame: {cause}. Give each column its own name and one type.") from None
+    return tidied(table, "the table")
+
+
 def tidied(table: pa.Table, source: str) -> pa.Table:
-    """Without columns that have no name, and with dictionaries as their values."""
-    table = table.select([index for index, name in enumerate(table.column_names) if not names.is_row_number(name)])
-    for name, count in Counter(map(names.plain, table.column_names)).most_common(1):
+    """With dictionaries as their values. Of the columns that have no name, only an index stays."""
+    nameless = [place for place, name in enumerate(table.column_names) if names.is_nameless(name)]
+    index = [place for place in nameless if not place or "index_level" in table.column_names[place]][:1]
+    header = [names.INDEX if [place] == index else name for place, name in enumerate(table.column_names)]
+    kept = [place for place in range(len(header)) if [place] == index or place not in nameless]
+    table = table.rename_columns(header).select(kept).replace_schema_metadata(table.schema.metadata)
+    for name, count in Counter(map(names.plain, table.column_names)).items():
         if count > 1:
             raise InputError(f"{source} has {count} columns named {name!r}. Give each its own name in a header row.")
     columns = [
@@ -59,9 +80,9 @@ def _read_file(path: Path, layout: Layout) -> pa.Table:
             case ".xlsx" | ".xlsm":
                 return read_workbook(path, expected, layout.sheet)
             case ".jsonl" | ".ndjson" | ".json":
-                return read_json(path)
+                return from_records(exports.flattened(read_json(path), path, layout.label_column))
             case ".xml":
-                return read_cvat(path)
+                return from_records(exports.from_cvat(path))
         return read_delimited(path, expected)
     except InputError:
         raise
@@ -83,6 +104,6 @@ def _read_parquet(path: Path) -> pa.Table:
         if isinstance(feature, dict) and feature.get("names") and pa.types.is_primitive(field.type):
             by_number = {str(number): name for number, name in enumerate(class_names(feature["names"]))}
             values = class_names(table[index].to_pylist())
-            named = [None if value in (None, NO_LABEL) else by_number.get(str(value), value) for value in values]
+            named = [by_number.get(value, value) if value and value[0] != "-" else None for value in values]
             table = table.set_column(index, field.name, pa.array(named, pa.string()))
     return table

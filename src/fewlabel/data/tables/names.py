@@ -9,6 +9,8 @@ LABEL = ("label", "labels")
 OTHER_LABEL = ("class", "class_name", "class_label", "category", "target", "intent", "sentiment", "topic", "choice")
 TEXT = ("text", "sentence", "review", "content", "body", "message", "comment", "tweet", "query", "document")
 FILE = ("image", "img", "audio", "file_name", "filename", "file", "path", "file_path", "filepath", "image_path")
+INDEX = "(index)"
+"""Our name for a first column that has none, such as the index that pandas writes."""
 USUAL = {*ID, *LABEL, *OTHER_LABEL, *TEXT, *FILE, "image_id"}
 
 
@@ -23,6 +25,10 @@ def among(columns: Iterable[str], wanted: Iterable[str]) -> list[str]:
     return [by_name[name] for name in map(plain, wanted) if name in by_name]
 
 
-def is_row_number(name: str) -> bool:
+def is_key_name(name: str) -> bool:
+    return name == INDEX or bool(re.fullmatch(r"(.*_)?(#|row|n[or]\.?|num|number|key|index)|.*id", plain(name)))
+
+
+def is_nameless(name: str) -> bool:
     """Whether it is a column without a name, or the index that pandas adds."""
     return bool(re.fullmatch(r"|unnamed:_\d+|_*index_level_\d+_*", plain(name)))

@@ -1,9 +1,8 @@
-"""Tables that programs write as records: JSON, JSON Lines, Label Studio's tasks and CVAT's XML."""
+"""Tables that programs write as records: JSON and JSON Lines."""
 
 import json
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import parse
 
 import pyarrow as pa
 
@@ -11,7 +10,7 @@ from fewlabel.data.files import to_text
 from fewlabel.data.tables.names import plain
 
 
-def read_json(path: Path) -> pa.Table:
+def read_json(path: Path) -> list[dict[str, Any]]:
     """One object after another, or a list of them."""
     text, decoder, records, position = to_text(path.read_bytes()), json.JSONDecoder(strict=False), [], 0
     while (position := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
@@ -19,27 +18,7 @@ def read_json(path: Path) -> pa.Table:
         records += value if isinstance(value, list) else [value]
     if not all(isinstance(record, dict) for record in records):
         raise ValueError("it is not a list of objects")
-    return from_records([_from_task(record) if isinstance(record.get("data"), dict) else record for record in records])
-
-
-def _from_task(task: dict[str, Any]) -> dict[str, Any]:
-    """A Label Studio task's data, with every class that its annotations choose. Predictions are not labels."""
-    choices = [
-        choice
-        for annotation in task.get("annotations") or []
-        if not annotation.get("was_cancelled")
-        for result in annotation.get("result") or []
-        for choice in result.get("value", {}).get("choices", [])
-    ]
-    data = {key: value for key, value in task["data"].items() if plain(key) != "label"}
-    return data | {"label": choices}
-
-
-def read_cvat(path: Path) -> pa.Table:
-    images = parse(path).getroot().iter("image")
-    return from_records(
-        [{"file_name": image.get("name"), "label": [tag.get("label") for tag in image.iter("tag")]} for image in images]
-    )
+    return records
 
 
 def from_records(records: list[dict[str, Any]]) -> pa.Table:

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice
+from itertools import dropwhile, islice, repeat, tee
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from fewlabel.data.tables.names import plain
 from fewlabel.errors import InputError, needs_extra
 
 Rows = Iterator[tuple[int, list[str]]]
-"""Rows that are not blank, with their line numbers."""
+"""Rows with their line numbers."""
 HEAD = 50
 CHUNK_CELLS = 2**19
 
@@ -48,16 +48,21 @@ def _split(text: str, delimiter: str, quoting: Any, *, strict: bool) -> Rows:
     reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=strict, skipinitialspace=True)
     try:
         for row in reader:
-            if any(map(str.strip, row)) and not (len(row) == 1 and re.fullmatch(r"```\w*", row[0])):
+            if not (len(row) == 1 and re.fullmatch(r"```\w*", row[0])):
                 yield line, row
             line = reader.line_num + 1
     except csv.Error:
         raise csv.Error(f"the row at line {line:,} has a quote that is not closed or not doubled") from None
 
 
+def _head(rows: Rows) -> list[tuple[int, list[str]]]:
+    """The first rows that are not blank."""
+    return list(islice((entry for entry in rows if any(map(str.strip, entry[1]))), HEAD))
+
+
 def _fit(text: str, delimiter: str, expected: Collection[str]) -> tuple[bool, bool, float]:
     """Whether a delimiter gives a header with a known name, one of several cells, and rows to match."""
-    rows = [row for _, row in islice(_split(text, delimiter, csv.QUOTE_MINIMAL, strict=False), HEAD)]
+    rows = [row for _, row in _head(_split(text, delimiter, csv.QUOTE_MINIMAL, strict=False))]
     header, *body = rows[_header_position(rows, expected) :] or [[]]
     alike = sum(len(row) == len(header) for row in body) / max(len(body), 1)
     return any(plain(cell) in expected for cell in header), len(header) > 1, alike
@@ -84,22 +89,28 @@ def _is_total(row: list[str]) -> bool:
 
 
 def _to_table(path: Path, rows: Rows, expected: Collection[str]) -> pa.Table:
-    head = list(islice(rows, HEAD))
-    if not head:
+    ahead, rows = tee(rows)
+    if not (head := _head(ahead)):
         return pa.table({})
-    position = _header_position([row for _, row in head], expected)
-    header = head[position][1]
+    del ahead  # It would keep every row in memory.
+    header_line, header = head[_header_position([row for _, row in head], expected)]
     width = len(header)
 
     def body() -> Iterable[list[str]]:
-        for line, row in chain(head[position + 1 :], rows):
-            if any(map(str.strip, row[width:])):
+        """An empty row between others keeps its place. An empty line is a row only where there is one column."""
+        empty = 0
+        for line, row in dropwhile(lambda entry: entry[0] <= header_line, rows):
+            if not any(map(str.strip, row)):
+                empty += len(row) > 1 or width == 1
+            elif any(map(str.strip, row[width:])):
                 raise InputError(
                     f"Line {line:,} of {path} has more cells than the header's {width}. "
                     "Name every column, and put quotes around text that holds the separator."
                 )
-            if row != header and not _is_total(row):  # Files that were joined repeat the header.
+            elif row != header and not _is_total(row):  # Files that were joined repeat the header.
+                yield from repeat([""] * width, empty)
                 yield row if len(row) == width else (row + [""] * width)[:width]
+                empty = 0
 
     chunks: list[list[pa.Array]] = [[] for _ in header]
     remaining = iter(body())
@@ -117,17 +128,16 @@ def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> p
         page.reset_dimensions()
         for line, values in enumerate(page.iter_rows(values_only=True), 1):
             cells = ["" if value is None else str(value) for value in values]
-            if any(map(str.strip, cells)):
-                yield line, cells
+            yield line, cells if any(map(str.strip, cells)) else ["", ""]
 
     def has_known_column(page: Any) -> bool:
-        head = [row for _, row in islice(rows(page), HEAD)]
+        head = [row for _, row in _head(rows(page))]
         return bool(head) and any(plain(cell) in expected for cell in head[_header_position(head, expected)])
 
     refuse_zip_bomb(path)
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # It warns of styles that it drops.
         pages = load_workbook(file, read_only=True, data_only=True).worksheets
-        filled = [page for page in pages if page.sheet_state == "visible" and next(rows(page), None)]
+        filled = [page for page in pages if page.sheet_state == "visible" and _head(rows(page))]
         named = [page for page in pages if sheet and plain(page.title) == plain(sheet)]
         chosen = named or [page for page in filled if has_known_column(page)] or filled
         if len(chosen) > 1 or (sheet and not named and len(filled) > 1):
