@@ -145,7 +145,7 @@ def test_without_bfloat16_the_default_image_encoder_runs_in_8_bits(photos, encod
 
 def test_timm_names_resolve_to_their_repository(monkeypatch, encoder):
     asked = []
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, **_: asked.append(name) or encoder)
     for name in ("resnet18", "resnet18.tv_in1k", "hf-hub:someone/model"):
         Encoder.find(name)

@@ -41,10 +41,8 @@ def _inputs(model: Classifier) -> tuple[dict[str, Tensor], dict[str, str]]:
             return {"images": torch.zeros(2, side, side, 3, dtype=torch.uint8)}, {"image_size": str(side)}
         case "texts":
             assert adapter
-            tokenizer = Tokens(adapter.encoder).tokenizer
-            tokenizer.enable_padding()
             example = {name: torch.ones(2, 5, dtype=torch.long) for name in ("input_ids", "attention_mask")}
-            return example, {"tokenizer": tokenizer.to_str()}
+            return example, {"tokenizer": Tokens(adapter.encoder).standalone()}
         case "features":
             layout = {
                 key: value

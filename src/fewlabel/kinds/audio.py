@@ -10,13 +10,16 @@ from fewlabel.data.decoding import decode_many
 from fewlabel.data.items import Items
 from fewlabel.errors import needs_extra
 from fewlabel.kinds.base import Adapter, Blocks
-from fewlabel.models.encoders.audio import audio_network, sample_rate
+from fewlabel.models.encoders.audio import audio_network, sample_rate, standardizes
 from fewlabel.types import Layers
 
 
 class Audio(Adapter):
     kind = "audio"
     default_encoder = "openai/whisper-tiny"
+
+    def _basic_reading_agrees(self) -> bool:
+        return sample_rate(self.encoder) == sample_rate(self.encoder.basic) and standardizes(self.encoder)
 
     @cached_property
     def _network(self) -> Layers:

@@ -82,13 +82,24 @@ class Adapter(ABC):
     @abstractmethod
     def embed(self, items: Items, rows: list[int], failures: dict[int, str]) -> Blocks: ...
 
+    @abstractmethod
+    def _basic_reading_agrees(self) -> bool:
+        """Whether `encoder.basic` is sure to give the same vectors, so that the two can share a cache."""
+
+    @property
+    def _fingerprint(self) -> str:
+        return (self.encoder.basic if self._basic_reading_agrees() else self.encoder).fingerprint
+
     @property
     def _key(self) -> str:
         form = f"{self.side}px" if self.side else self.kind
-        return f"{self.encoder.fingerprint}-{form}-{self.precision}-v{self.recipe}"
+        return f"{self._fingerprint}-{form}-{self.precision}-v{self.recipe}"
 
     def vectors(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
-        return through_cache(items.require(self.kind), self._key, "<f4", self.embed, "Embedding", reporter)
+        return self._embedded(items.require(self.kind), reporter)
+
+    def _embedded(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
+        return through_cache(items, self._key, "<f4", self.embed, "Embedding", reporter)
 
     def seconds_to_embed(self, parts: Sequence[Items]) -> float:
         """For those of the hashed items that the cache lacks, from a trial on a few of them."""
@@ -101,7 +112,7 @@ class Adapter(ABC):
         with distributed.alone():
             list(self.embed(trial, [0], {}))  # This loads the encoder.
             began = time.monotonic()
-            self.vectors(trial, Reporter())
+            self._embedded(trial, Reporter())
         return (time.monotonic() - began) / len(trial) * sum(map(len, missing)) / distributed.size()
 
     def shrink(self, share: float) -> bool:

@@ -18,7 +18,7 @@ from fewlabel.device import Hardware
 from fewlabel.kinds.base import Blocks, TunableAdapter, through_cache
 from fewlabel.kinds.int8 import Int8Encoder
 from fewlabel.models.encoders.folder import Encoder
-from fewlabel.models.encoders.images import default_side, image_network, pixel_scale
+from fewlabel.models.encoders.images import default_side, image_network, is_timm, pixel_scale
 from fewlabel.progress import Reporter
 from fewlabel.types import Layers
 from fewlabel.views.images import ImageViews
@@ -55,6 +55,9 @@ class Images(TunableAdapter):
         super().__init__(encoder, hardware, side)
         self.own_side = default_side(encoder)
         self.side = side or self.own_side
+
+    def _basic_reading_agrees(self) -> bool:
+        return is_timm(self.encoder)
 
     def layers(self) -> tuple[nn.Module, nn.Module]:
         return pixel_scale(self.encoder), image_network(self.encoder, self.side)

@@ -11,13 +11,21 @@ from torch import Tensor, nn
 from fewlabel.data.decoding import decode_many
 from fewlabel.data.items import Items
 from fewlabel.data.texts import read_text
-from fewlabel.kinds.base import Blocks, TunableAdapter
-from fewlabel.models.encoders.texts import MAX_TOKEN_LENGTH, MAX_TOKENS, Tokens, padded, text_network
+from fewlabel.errors import InputError
+from fewlabel.kinds.base import Blocks, TunableAdapter, through_cache
+from fewlabel.models.encoders.text_recipe import MAX_TOKENS, TextRecipe
+from fewlabel.models.encoders.texts import MAX_TOKEN_LENGTH, Tokens, padded, text_network
 from fewlabel.progress import Reporter
 from fewlabel.types import Layers
 from fewlabel.views.tokens import TokenViews
 
-SORTED_TOGETHER = 8192
+SORTED_TOGETHER, CHECKED_TOGETHER = 8192, 512
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+ILLEGIBLE = "most of it is unknown to the encoder's tokenizer"
+
+
+def _beginnings(items: Items, rows: list[int], failures: dict[int, str], size: int) -> Iterator[dict[int, str]]:
+    return decode_many(lambda row: read_text(items.content[row])[: MAX_TOKENS * MAX_TOKEN_LENGTH], rows, failures, size)
 
 
 class Texts(TunableAdapter):
@@ -25,6 +33,10 @@ class Texts(TunableAdapter):
     default_encoder = "sentence-transformers/all-mpnet-base-v2"
 
     trial_size = 128
+
+    def _basic_reading_agrees(self) -> bool:
+        has_plain_lookup = self.encoder.json("config.json").get("model_type") in ("bert", "mpnet")
+        return has_plain_lookup and TextRecipe.of(self.encoder) == TextRecipe.of(self.encoder.basic)
 
     def layers(self) -> tuple[nn.Module, nn.Module]:
         return text_network(self.encoder)
@@ -38,11 +50,32 @@ class Texts(TunableAdapter):
         return Tokens(self.encoder)
 
     def _tokenized(self, items: Items, rows: list[int], failures: dict[int, str]) -> Iterator[dict[int, np.ndarray]]:
-        def beginning(row: int) -> str:
-            return read_text(items.content[row])[: MAX_TOKENS * MAX_TOKEN_LENGTH]
-
-        for texts in decode_many(beginning, rows, failures, SORTED_TOGETHER):
+        for texts in _beginnings(items, rows, failures, SORTED_TOGETHER):
             yield dict(zip(texts, self._tokens(list(texts.values())), strict=True))
+
+    def _legibility(self, items: Items, rows: list[int], failures: dict[int, str]) -> Blocks:
+        for texts in _beginnings(items, rows, failures, CHECKED_TOGETHER):
+            yield list(texts), np.array(self._tokens.legible(list(texts.values())), dtype=np.uint8)
+
+    def _legible(self, items: Items, reporter: Reporter) -> Items:
+        """Without the texts that the tokenizer mostly cannot read, whose labels would be confident and arbitrary."""
+        key = f"{self._fingerprint}-legible-v{self.recipe}"
+        items, legible = through_cache(items.require("texts"), key, "u1", self._legibility, "Reading", reporter)
+        rows = (legible.flatten() == 0).nonzero().flatten().tolist()
+        problem = (
+            f"The encoder cannot read {len(rows):,} of the {len(items):,} texts: its tokenizer lacks most of their "
+            f"letters. Fit with an --encoder for their language, such as {MULTILINGUAL}"
+        )
+        if not self.encoder.follows_library:  # A model that was saved without this check labels every text.
+            if rows:
+                reporter.note(problem)
+            return items
+        if 2 * len(rows) > len(items):
+            raise InputError(problem)
+        return items.skip(dict.fromkeys(rows, ILLEGIBLE))
+
+    def vectors(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
+        return super().vectors(self._legible(items, reporter), reporter)
 
     def embed(self, items: Items, rows: list[int], failures: dict[int, str]) -> Blocks:
         """Texts of like length go together, so that little work is spent on padding."""
@@ -55,7 +88,7 @@ class Texts(TunableAdapter):
                 yield batch, self._network(padded([tokens[row] for row in batch])).numpy()
 
     def inputs(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
-        items = items.require("texts").hashed()
+        items = self._legible(items, reporter)
         failures: dict[int, str] = {}
         texts = [text for block in self._tokenized(items, list(range(len(items))), failures) for text in block.values()]
         return items.skip(failures), padded(texts)

@@ -34,7 +34,12 @@ def find_adapter(kind: Kind, settings: PretrainedSettings) -> Adapter:
 def save_adapter(adapter: Adapter, settings: PretrainedSettings, folder: Path) -> dict[str, Any]:
     adapter.encoder.copy_to(folder / FOLDER)
     kept = settings.model_dump(include={"encoder", "encoder_precision"})
-    return {"kind": adapter.kind, "image_size": adapter.side, **kept}
+    return {
+        "kind": adapter.kind,
+        "image_size": adapter.side,
+        "follows_library": adapter.encoder.follows_library,
+        **kept,
+    }
 
 
 def restore_adapter(saved: Mapping[str, Any], settings: PretrainedSettings, folder: Path) -> Adapter:
@@ -43,7 +48,7 @@ def restore_adapter(saved: Mapping[str, Any], settings: PretrainedSettings, fold
         settings.encoder_precision = precision
     else:
         settings.encoder_precision = Hardware.choose(settings.device).precision
-    return _adapter(saved["kind"], Encoder.at(folder / FOLDER), settings)
+    return _adapter(saved["kind"], Encoder.at(folder / FOLDER, saved.get("follows_library", False)), settings)
 
 
 def _adapter(kind: Kind, encoder: Encoder, settings: PretrainedSettings) -> Adapter:

@@ -9,10 +9,16 @@ from torch import Tensor, nn
 from fewlabel.models.encoders.folder import Encoder
 
 PEAK = 0.5
+PROCESSOR = "feature_extractor", "audio_processor"
 
 
 def sample_rate(encoder: Encoder) -> int:
-    return encoder.json("preprocessor_config.json").get("sampling_rate", 16000)
+    return encoder.processor(*PROCESSOR).get("sampling_rate", 16000)
+
+
+def standardizes(encoder: Encoder) -> bool:
+    """Whether a model of waveforms takes them with a mean of 0 and a variance of 1."""
+    return not encoder.follows_library or encoder.processor(*PROCESSOR).get("do_normalize", True)
 
 
 class _Whisper(nn.Module):
@@ -50,13 +56,14 @@ class _Whisper(nn.Module):
 
 
 class _Waveform(nn.Module):
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, standardize: bool) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.standardize = model, standardize
 
     def forward(self, wave: Tensor) -> Tensor:
+        wave = F.layer_norm(wave, wave.shape[1:], eps=1e-7) if self.standardize else wave
         # The last layers of a model that was tuned to transcribe keep little but the letters.
-        layers = self.model(F.layer_norm(wave, wave.shape[1:], eps=1e-7), output_hidden_states=True)["hidden_states"]
+        layers = self.model(wave, output_hidden_states=True)["hidden_states"]
         return torch.stack(layers[1:]).mean(0)
 
 
@@ -74,9 +81,8 @@ class _Recording(nn.Module):
 def audio_network(encoder: Encoder) -> nn.Module:
     with encoder.loading("audio", "Choose a Whisper, wav2vec 2.0, HuBERT or WavLM model."):
         model, rate = encoder.transformers_model()[0], sample_rate(encoder)
-        network = _Recording(
-            _Whisper(model.encoder, rate) if model.config.model_type == "whisper" else _Waveform(model)
-        )
+        is_whisper = model.config.model_type == "whisper"
+        network = _Recording(_Whisper(model.encoder, rate) if is_whisper else _Waveform(model, standardizes(encoder)))
         with torch.no_grad():
             network.eval()(torch.zeros(1, rate // 10))
     return network
