@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fewlabel.errors import InputError, first_line
 
-OFFLINE = "Connect and run again, with HF_HUB_OFFLINE unset, or give a local folder with --encoder."
+OFFLINE = "Connect and unset HF_HUB_OFFLINE, give a local folder with --encoder, or for images use --train scratch."
 
 
 def fetch(name: str, patterns: Sequence[str]) -> Path:
