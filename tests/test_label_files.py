@@ -113,7 +113,7 @@ def test_our_tables_read_back_as_label_files(given):
     labels = [
         f"={number}{label}".translate(str.maketrans("", "", ",;+ ")) for number, label in enumerate(given.values())
     ]
-    sheets.write_csv(Path("data.csv"), {"id": given, "x": range(len(given))})
+    sheets.write_csv(Path("data.csv"), {"id": given, "x": [0.5] * len(given)})
     sheets.write_csv(Path("labels.csv"), {"id": given, "label": labels, "confidence": [0.5] * len(given)})
     items = read("data.csv", label_files="labels.csv")
     assert (items.ids, list(map(class_key, items.labels))) == (list(given), labels)

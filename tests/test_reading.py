@@ -85,7 +85,7 @@ def test_hub_shards_keep_class_names_and_count_rows_onwards():
 )
 def test_parquet_labels(labels, expected):
     pq.write_table(pa.table({"ID": ["a", "b", "c"], "size": [1, 2, 3], "Label": labels}), "t.parquet")
-    items = read("t.parquet")
+    items = read("t.parquet", Layout(keep_class=["NA"]))
     assert (items.ids, items.labels, items.layout.inputs) == (["a", "b", "c"], expected, ["size"])
 
 

@@ -18,12 +18,13 @@ from fewlabel.data.sources import read
 from fewlabel.data.tables.cells import numbers
 
 CLEAN = 'id,text,label\n007,"Café, please",NA\nnull,None,\n3,"two\nlines",null\n'
+KEPT = Layout(keep_class=["NA", "null"])
 EXPECTED = [("007", "Café, please", "NA"), ("null", "None", None), ("3", "two lines", "null")]
 
 
 def table(content, name="t.csv", layout=None, **options):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read(name, layout or Layout(), **options)
+    return read(name, layout or KEPT, **options)
 
 
 def rows(items):
@@ -60,19 +61,19 @@ def test_a_saved_or_typed_table_reads_like_a_clean_one(content):
 def test_json_lines_xlsx_and_arrow():
     records = [dict(zip(("id", "text", "label"), row, strict=True)) for row in EXPECTED]
     assert rows(table("\n\n".join(map(json.dumps, records)).replace('"id": "3"', '"ID": 3'), "t.jsonl")) == EXPECTED
-    assert rows(table(json.dumps(records), "t.json")) == rows(read(pa.Table.from_pylist(records))) == EXPECTED
+    assert rows(table(json.dumps(records), "t.json")) == rows(read(pa.Table.from_pylist(records), KEPT)) == EXPECTED
     book = Workbook()
     book.active.append(["Some notes"])
     sheet = book.create_sheet("Data")
     for row in (["A title"], [], ["Id", "Text", "Label"], *EXPECTED[:2], [3, "two\nlines", "null"]):
         sheet.append(row)
     book.save("t.xlsx")
-    assert rows(read("t.xlsx")) == EXPECTED
+    assert rows(read("t.xlsx", KEPT)) == EXPECTED
     book.copy_worksheet(sheet)
     book.save("t.xlsx")
     with pytest.raises(InputError, match="--sheet"):
         read("t.xlsx")
-    assert rows(read("t.xlsx", Layout(sheet="data"))) == EXPECTED
+    assert rows(read("t.xlsx", Layout(sheet="data", keep_class=KEPT.keep_class))) == EXPECTED
 
 
 @given(st.lists(st.text("ab ,;|\t\n\"'é", min_size=1).filter(str.strip), min_size=1), st.sampled_from(",;\t"))

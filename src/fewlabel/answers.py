@@ -1,51 +1,71 @@
 """The files in which the review page keeps a person's answers, and what spot checks say about accuracy."""
 
-from collections.abc import Mapping
+import csv
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from fewlabel.data.classes import class_key, class_names
+from fewlabel.data.items import MARK, read_mark
+from fewlabel.data.tables import names
 from fewlabel.errors import InputError, first_line
 from fewlabel.record import Record
-from fewlabel.sheets import read_csv, write_csv
+from fewlabel.sheets import from_text, write_csv
+
+Answer = dict[str, str]
+"""A row of the file: `id`, `label` (empty for a skip), `item`, and any columns that a person added."""
+COLUMNS = ("id", "label", MARK)
 
 
-class Answer(NamedTuple):
-    label: str
-    """Empty if the item was skipped."""
-    item: str
-    """A mark of the item's content, so that the answer is never applied to another item with the same id."""
-
-
-def mark(record: Record, row: int) -> str:
-    return f"x{int(record.arrays['fingerprint'][row]) % 2**64:016x}"
-
-
-def read_answers(path: Path) -> dict[str, Answer]:
-    """By id, in the order in which they were given."""
+def read_answers(path: Path) -> list[Answer]:
+    """In the order in which they were given. The file may have been edited and saved in a spreadsheet."""
     if not path.exists():
-        return {}
+        return []
+    from fewlabel.data.tables.sheets import read_delimited  # Importing pyarrow is slow.
+
     try:
-        columns = read_csv(path)
-        return dict(zip(columns["id"], map(Answer, columns["label"], columns["item"], strict=True), strict=True))
-    except (ValueError, KeyError) as error:
+        table = read_delimited(path, COLUMNS)
+    except (UnicodeError, csv.Error) as error:
         raise InputError(f"Cannot read {path} ({first_line(error)}). Mend it, or move it elsewhere.") from None
+    header = [
+        names.plain(name) if names.plain(name) in COLUMNS else name or f"column {place}"
+        for place, name in enumerate(table.column_names, 1)
+    ]
+    if header and not {"id", "label"} <= {*header}:
+        raise InputError(f"{path} has lost its column 'id' or 'label'. Mend it, or move it elsewhere.")
+    rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
+    return [{MARK: ""} | dict(zip(header, map(from_text, row), strict=True)) for row in rows if any(row)]
 
 
-def write_answers(path: Path, answers: Mapping[str, Answer]) -> None:
-    labels, items = ([getattr(answer, name) for answer in answers.values()] for name in Answer._fields)
-    write_csv(path, {"id": answers.keys(), "label": labels, "item": items})
+def write_answers(path: Path, answers: Sequence[Answer]) -> None:
+    header = dict.fromkeys([*COLUMNS, *(name for answer in answers for name in answer)])
+    write_csv(path, {name: [answer.get(name, "") for answer in answers] for name in header})
 
 
-def matching(record: Record, answers: Mapping[str, Answer]) -> dict[int, str]:
-    """The labels by row, of the answers whose item is still the same."""
-    rows = {name: row for row, name in enumerate(record.table["id"]) if name in answers}
-    return {
-        rows[name]: answer.label
-        for name, answer in answers.items()
-        if name in rows and answer.item == mark(record, rows[name])
-    }
+def rows_of(record: Record, answers: Sequence[Answer]) -> list[int | None]:
+    """The run's row for each answer. An id decides only among copies, or where a person added a row without a mark."""
+    marks, ids = [read_mark(answer[MARK]) for answer in answers], record.table["id"]
+    fitting: dict[int | str, dict[str, int]] = defaultdict(dict)
+    for row in np.flatnonzero(np.isin(record.marks, [mark for mark in marks if mark is not None])).tolist():
+        fitting[int(record.marks[row])][ids[row]] = row
+    if None in marks:
+        fitting |= {name: {name: row} for row, name in enumerate(ids)}
+    copies = (fitting[answer["id"] if mark is None else mark] for answer, mark in zip(answers, marks, strict=True))
+    return [
+        rows.get(answer["id"], next(iter(rows.values()), None)) for answer, rows in zip(answers, copies, strict=True)
+    ]
+
+
+def matching(record: Record, answers: Sequence[Answer]) -> dict[int, str]:
+    """The labels by row, of the answers whose item is in the run."""
+    spelling = {class_key(name): name for name in record.metrics["classes"]}
+    labels = [
+        spelling.get(class_key(name), name) if name else "" for name in class_names(it["label"] for it in answers)
+    ]
+    return {row: label for row, label in zip(rows_of(record, answers), labels, strict=True) if row is not None}
 
 
 def checked_estimate(record: Record, checks: Mapping[int, str]) -> dict[str, Any] | None:

@@ -73,6 +73,8 @@ def fit(
     label_column: str | None = None,
     input_columns: str | Sequence[str] = (),
     sheet: str | None = None,
+    no_label: str | Sequence[str] = (),
+    keep_class: str | Sequence[str] = (),
     overwrite: bool = False,
     resume: bool = False,
     distributed: bool = False,
@@ -89,7 +91,9 @@ def fit(
     began, folder = time.monotonic(), None if out is None else Path(out).expanduser()
     if resume and (overwrite or not folder):
         raise InputError("--resume goes on with the run in --out. Give it with --out, and without --overwrite.")
-    sources = Sources(data, labels, corrections, unlabeled, test, id_column, label_column, input_columns, sheet)
+    sources = Sources(
+        data, labels, corrections, unlabeled, test, id_column, label_column, input_columns, sheet, no_label, keep_class
+    )
     with ExitStack() as stack:
         if distributed:
             stack.enter_context(processes.joined(settings.get("device", "auto")))
@@ -99,6 +103,7 @@ def fit(
 
         earlier = None
         if folder and writes:
+            _refuse_among_items(folder, [items, test_items])
             stack.enter_context(storage.owning(folder))
             run_folder.make_room(folder, overwrite=overwrite, resume=resume)
             earlier = _earlier(folder) if resume else None
@@ -113,7 +118,9 @@ def fit(
             plan = Plan.check(method, train, settings | {"image_size": identity["settings"]["image_size"]})
 
         stack.enter_context(torch.enable_grad())
-        fitting = Fitting.read(items, test_items, plan, reporter, began)
+        fitting = Fitting.read(
+            items, test_items, plan, reporter, began, not identity or identity.get("copies_once", False)
+        )
         if identity:
             fitting.require_same(identity)
         if folder and isinstance(earlier, Record):
@@ -151,6 +158,14 @@ def _read(sources: Sources, reporter: Reporter) -> tuple[Items, Items | None]:
     return items, scorable(read(sources.test, items.layout, classes=items.classes), items.classes)
 
 
+def _refuse_among_items(out: Path, parts: Sequence[Items | None]) -> None:
+    """Later runs would not read a folder that holds a run."""
+    listed = (part.content for part in parts if part and part.kind != "features" and not part.layout.inputs)
+    folders = {file.parent for content in listed for file in content if isinstance(file, Path)} if out.exists() else ()
+    if any(folder.resolve().is_relative_to(out.resolve()) for folder in folders):
+        raise InputError(f"{out} holds items of the data. Give --out a folder of its own, such as run.")
+
+
 def _earlier(folder: Path) -> State | Record | None:
     """What there is to resume."""
     if (folder / run_folder.CHECKPOINT).exists():
@@ -162,12 +177,14 @@ def _write(folder: Path, model: Classifier, record: Record, fitting: Fitting, so
     return_freed_memory()
     examples = Examples.choose(record)
     record.previews = small_previews(fitting.items, examples.rows(), fitting.reporter)
+    if copy := run_folder.keep_edits(folder):
+        fitting.reporter.note(f"The earlier {run_folder.PREDICTIONS} may hold your edits, and is kept as {copy}.")
     with storage.staging(folder) as scratch:
         model.save(scratch / run_folder.MODEL)
         write_card(scratch / run_folder.MODEL, record)
         record.write(scratch)
-        write_settings(
-            scratch / run_folder.RERUN, sources, record.settings | {"method": fitting.trainer.plan.method_reference}
-        )
+        plan = fitting.trainer.plan
+        settings = record.settings | {"method": plan.method_reference}
+        write_settings(scratch / run_folder.RERUN, sources, settings, plan.given)
         write_report(scratch / run_folder.REPORT, record, folder, examples)
     (folder / run_folder.CHECKPOINT).unlink(missing_ok=True)

@@ -25,7 +25,7 @@ from fewlabel.run_folder import MODEL_JSON
 from fewlabel.sheets import write_json
 from fewlabel.survey.foreign import Foreignness
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 WEIGHTS = "weights.safetensors"
 BLOCK_VALUES = 2**21
 
@@ -156,7 +156,7 @@ class Classifier:
             mode = MODES[saved["train"]].restore(saved["input"], folder, hardware)
             with torch.random.fork_rng(devices=[]):
                 network = mode.network(len(saved["classes"]), own)
-            weights = load_file(folder / WEIGHTS)
+            weights = load_file(folder / WEIGHTS, backend="pread")  # Windows cannot replace a mapped file.
             training = Layout(**saved["layout"]), weights.pop("trained_on").numpy(), saved["labeled"]
             model = cls(saved["classes"], mode, network, hardware, *training, saved["own_network"])
             if (cores := weights.get("verdict.foreignness.cores")) is not None:

@@ -75,7 +75,8 @@ class Hardware:
 def to_device(values: np.ndarray, device: torch.device, dtype: torch.dtype | None = None) -> torch.Tensor:
     """Values drawn on the host. From pinned memory, the copy does not wait for a GPU's queued work."""
     tensor = torch.from_numpy(values).to(dtype)
-    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+    # Only CUDA keeps the host's memory alive until a copy that does not block has read it.
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 @contextmanager

@@ -56,6 +56,8 @@ def _inputs(model: Classifier) -> tuple[dict[str, Tensor], dict[str, str]]:
 def export(run: PathLike, out: PathLike, *, model: str | Builder | None = None, overwrite: bool = False) -> list[Path]:
     """Write the model of `run` to `out`, and for texts its tokenizer beside it. Returns the files."""
     out = Path(out).expanduser()
+    if out.suffix.lower() not in (".onnx", ""):
+        raise InputError(f"export writes ONNX, not {out.suffix}. End --out with .onnx.")
     classifier = load(run, device="cpu", model=model, precision="float32")
     inputs, metadata = _inputs(classifier)
     beside = {out.with_suffix(".tokenizer.json"): metadata["tokenizer"].encode()} if "tokenizer" in metadata else {}

@@ -1,6 +1,7 @@
 """From items to a trained model and its record."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,17 +14,19 @@ from torch import Tensor
 from fewlabel import assessment, outcome
 from fewlabel.assessment import Prior
 from fewlabel.classifier import Classifier
+from fewlabel.data.classes import classes_without_label
+from fewlabel.data.copies import without_copies
 from fewlabel.data.items import Items
 from fewlabel.engine.checkpoints import Checkpoints, State
 from fewlabel.engine.loop import Loop
-from fewlabel.errors import InputError
+from fewlabel.errors import InputError, listing
 from fewlabel.head_start import start_from_head
 from fewlabel.methods import Supervised
 from fewlabel.modes import Mode
 from fewlabel.modes.finetune import Finetune
 from fewlabel.network import Network
 from fewlabel.plan import Plan
-from fewlabel.predictions import Predictions, fingerprints, require_readable, score
+from fewlabel.predictions import Predictions, require_readable, score
 from fewlabel.progress import Reporter
 from fewlabel.record import Record
 from fewlabel.run_folder import checksum
@@ -46,10 +49,13 @@ class Fitting:
     test: tuple[Items, Tensor] | None
     reporter: Reporter
     began: float
+    copies_once: bool
 
     @classmethod
-    def read(cls, items: Items, test_items: Items | None, plan: Plan, reporter: Reporter, began: float) -> Fitting:
-        mode, found_classes = plan.mode.start(items, plan.settings), items.classes
+    def read(
+        cls, items: Items, test_items: Items | None, plan: Plan, reporter: Reporter, began: float, copies_once: bool
+    ) -> Fitting:
+        mode = plan.mode.start(items, plan.settings)
         items, test_items = items.hashed(), test_items and test_items.hashed()
         if plan.settings.time:
             left = began + plan.settings.time - time.monotonic()
@@ -59,24 +65,23 @@ class Fitting:
             require_readable(test[0])
         items, inputs = mode.read(items, reporter)
         require_two_classes(items)
-        for name in sorted(set(found_classes) - set(items.classes)):
-            reporter.note(f"No item of the class {name!r} could be read, so the model does not know it.")
         numbers = items.class_numbers(classes := items.classes)
-        rows = _training_rows(numbers, plan)
+        rows = _training_rows(numbers, without_copies(items) if copies_once else np.arange(len(items)), plan)
         trainer = Trainer.on(inputs if len(rows) == len(inputs) else inputs[rows], numbers[rows], classes, plan, mode)
-        if numbers.min() >= 0 and plan.method is not Supervised:
+        if numbers[rows].min() >= 0 and plan.method is not Supervised:
             reporter.note("There are no unlabeled items, so only the labels are used.")
             trainer = trainer.unguided()
-        return cls(trainer, items, inputs, rows, test, reporter, began)
+        return cls(trainer, items, inputs, rows, test, reporter, began, copies_once)
 
     def identity(self) -> dict[str, Any]:
         plan, items = self.trainer.plan, self.items
         settings = plan.settings.model_dump(mode="json", exclude={*FREE_TO_CHANGE})
         settings |= plan.method.Options(**plan.options).model_dump(mode="json")
-        content = [fingerprints(items).tobytes().hex(), *(label or "" for label in items.labels)]
+        content = [items.fingerprints().tobytes().hex(), *(label or "" for label in items.labels)]
         sample = self.inputs[:: len(items) // 64 + 1].float().nan_to_num().mean(0).flatten()[:16]
         return {
             "given": sorted(plan.given),
+            "copies_once": self.copies_once,
             "ids": checksum(items.ids),
             "data": checksum(content),
             "inputs": sample.tolist(),
@@ -133,8 +138,17 @@ class Fitting:
             scores = {"test": scored, "labels_only": scored} | scores
             arrays |= outcome.test_arrays(tested, counted, arrays["fingerprint"])
         counts = {"labeled": model.labeled, "unlabeled": len(items) - model.labeled, "skipped": len(items.skipped)}
-        metrics = {"counts": counts, "classes": model.classes, "method": plan.method_name, "steps": loop.steps}
+        metrics: dict[str, Any] = {
+            "counts": counts,
+            "classes": model.classes,
+            "method": plan.method_name,
+            "steps": loop.steps,
+        }
         metrics |= {"seconds": round(time.monotonic() - self.began, 2), **scores, **result.metrics(table)}
+        given = Counter(items.labels)
+        metrics["labels"] = {name: given[name] for name in model.classes}
+        if lost := classes_without_label(items):
+            metrics["warnings"].append(f"No usable label is left for {listing(lost)}, so no item gets that class.")
         stored = items.skipped, list(items.label_problems), metrics, plan.resolved(loop.learner), loop.history
         return Record(table, *stored, arrays, {}, items.kind, identity)
 
@@ -147,9 +161,9 @@ class Fitting:
 
     def _classifier(self, mode: Mode, network: Network) -> Classifier:
         plan, items = self.trainer.plan, self.items
-        trained_on = fingerprints(items)[np.argsort([label is None for label in items.labels], kind="stable")]
+        trained_on = items.fingerprints()[np.argsort([label is None for label in items.labels], kind="stable")]
         own_network = plan.settings.model if plan.own_network else None
-        training = items.layout, trained_on, len(self.trainer.data.labeled), own_network
+        training = items.layout, trained_on, len(items.labeled_rows()), own_network
         return Classifier(items.classes, mode, network, plan.hardware, *training)
 
     def _assess(self, model: Classifier, prior: Prior | None) -> tuple[Predictions, assessment.Assessment]:
@@ -169,10 +183,10 @@ class Fitting:
         return predictions.leaders[self.rows[self.trainer.data.pool.cpu().numpy()], 0]
 
 
-def _training_rows(numbers: np.ndarray, plan: Plan) -> np.ndarray:
-    """All of the labeled items, and at most `max_pool` others."""
-    pool = np.random.default_rng(plan.settings.seed).permutation(np.flatnonzero(numbers < 0))
-    return np.sort(np.concatenate([np.flatnonzero(numbers >= 0), pool[: plan.settings.max_pool]]))
+def _training_rows(numbers: np.ndarray, rows: np.ndarray, plan: Plan) -> np.ndarray:
+    """Of `rows`, all that are labeled and at most `max_pool` others."""
+    pool = np.random.default_rng(plan.settings.seed).permutation(rows[numbers[rows] < 0])
+    return np.sort(np.concatenate([rows[numbers[rows] >= 0], pool[: plan.settings.max_pool]]))
 
 
 def require_two_classes(items: Items) -> None:
@@ -182,6 +196,8 @@ def require_two_classes(items: Items) -> None:
     unread = f" ({len(items.skipped):,} items could not be read)" if items.skipped else ""
     for name, label, problem in items.label_problems[:1]:
         unread += f" ({len(items.label_problems):,} labels could not be used, such as {label!r} of {name!r}: {problem})"
+    if classes and (lost := classes_without_label(items)):
+        unread += f" (no usable label is left for {listing(lost)})"
     if not classes:
         raise InputError(
             f"Found no labels{unread}. Label a few items of each class, {how}. fewlabel suggest picks some."

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from fewlabel.assessment import Assessment, missing_classes
+from fewlabel.data.items import MARK
 from fewlabel.engine.loop import Loop
 from fewlabel.methods import Supervised
-from fewlabel.predictions import Predictions, fingerprints
+from fewlabel.predictions import Predictions
 from fewlabel.record import FLAGGED, STATUSES
 from fewlabel.trainer import Trainer
 
@@ -46,17 +47,17 @@ class Outcome:
             status = (confidence[:, None] < borders).sum(1)
             status[pool], gap[pool], mean[pool], variability[pool] = (column.numpy() for column in seen)
         statuses, gaps, doubts = np.array(STATUSES, object)[status], gap.astype(object), np.full(len(items), None)
-        statuses[labeled], gaps[labeled] = "labeled", None
+        statuses[items.labeled_rows()], gaps[items.labeled_rows()] = "labeled", None
         if self.assessed.doubts is not None:
             doubts[labeled[self.trainer.sample.labeled.numpy()]] = (
                 self.assessed.doubts.double().round(decimals=4).tolist()
             )
 
         table = self.predictions.columns()
-        foreign = table.pop("none_of_these")
+        foreign, marks = table.pop("none_of_these"), {MARK: table.pop(MARK)} if MARK in table else {}
         table |= {"given_label": items.labels, "status": statuses.tolist(), "count_gap": gaps.tolist()}
         arrays = {
-            "fingerprint": fingerprints(items),
+            "fingerprint": items.fingerprints(),
             "runner_up": self.predictions.leaders[:, 1].astype(np.int16),
             "margin": (confidence - second).astype(np.float16),
             "mean_confidence": mean.astype(np.float16),
@@ -64,7 +65,8 @@ class Outcome:
             "sample": self.rows[self.trainer.sample.rows(data).cpu().numpy()],
             "vectors": self.assessed.vectors.half().numpy(),
         }
-        return table | {"none_of_these": foreign, "label_doubt": doubts.tolist()}, arrays
+        arrays |= {} if items.row_marks is None else {"mark": items.marks()}
+        return table | {"none_of_these": foreign, "label_doubt": doubts.tolist(), **marks}, arrays
 
     def metrics(self, table: dict[str, list[Any]]) -> dict[str, Any]:
         in_pool = np.array([label is None for label in table["given_label"]])
@@ -80,7 +82,7 @@ class Outcome:
             remedy = "This is the model of the labels alone." if plan.method.guided else "Use --method auto."
             yield f"Training collapsed: it stopped predicting common classes. {remedy}"
         elif plan.method is Supervised:
-            reason = "--method supervised ignores it" if in_pool.any() else "every item has a label"
+            reason = "--method supervised ignores it" if len(self.trainer.data.pool) else "every item has a label"
             yield f"No pool was used, since {reason}."
         elif plan.method.guided and plan.mode.fixed_features and self.trainer.survey.trust < LOW_TRUST:
             yield "The pool was hardly used: your classes do not follow its clusters, so the model rests on the labels."
@@ -100,7 +102,7 @@ class Outcome:
 
 def test_arrays(tested: Predictions, counted: np.ndarray, trained: np.ndarray) -> dict[str, np.ndarray]:
     """For the report: each test item's true and predicted class, and its row in the table if it has one, else -1."""
-    marks, order = fingerprints(tested.items), trained.argsort()
+    marks, order = tested.items.fingerprints(), trained.argsort()
     nearest = order[np.searchsorted(trained, marks, sorter=order).clip(max=len(order) - 1)]
     return {
         "test_truth": tested.items.class_numbers(tested.classes),

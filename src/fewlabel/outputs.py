@@ -22,7 +22,9 @@ def _parquet(columns: Columns) -> bytes:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    pq.write_table(pa.table({name: list(map(_encodable, cells)) for name, cells in columns.items()}), file := io.BytesIO())
+    pq.write_table(
+        pa.table({name: list(map(_encodable, cells)) for name, cells in columns.items()}), file := io.BytesIO()
+    )
     return file.getvalue()
 
 
@@ -68,10 +70,14 @@ def prepare(path: Path, *, overwrite: bool) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give --out the name of a file, such as labels.csv.")
     if path.suffix.lower() not in FORMATS:
-        raise InputError(f"Cannot write a {path.suffix} file. End --out with one of {', '.join(filter(None, FORMATS))}.")
+        raise InputError(
+            f"Cannot write a {path.suffix} file. End --out with one of {', '.join(filter(None, FORMATS))}."
+        )
     FORMATS[path.suffix.lower()]({"id": []})
     if not overwrite and storage.holds_work(path):
-        raise InputError(f"{path} holds labels, edits or other data. Choose another --out, or pass --overwrite to lose them.")
+        raise InputError(
+            f"{path} holds labels, edits or other data. Choose another --out, or pass --overwrite to lose them."
+        )
     path.parent.mkdir(parents=True, exist_ok=True)
 
 

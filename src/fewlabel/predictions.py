@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fewlabel.data.items import Items
+from fewlabel.data.items import MARK, Items, write_mark
 from fewlabel.errors import InputError
 
 
@@ -33,7 +33,8 @@ class Predictions:
         confidence, foreign = (
             values.astype(float).round(4).tolist() for values in (self.leading[:, 0], self.none_of_these)
         )
-        return {"id": self.items.ids, "label": self.labels, "confidence": confidence, "none_of_these": foreign}
+        columns = {"id": self.items.ids, "label": self.labels, "confidence": confidence, "none_of_these": foreign}
+        return columns | ({MARK: list(map(write_mark, self.items.marks().tolist()))} if self.items.by_position else {})
 
 
 def score(predictions: Predictions, trained_on: np.ndarray, num_labeled: int) -> tuple[dict[str, Any], np.ndarray]:
@@ -42,7 +43,7 @@ def score(predictions: Predictions, trained_on: np.ndarray, num_labeled: int) ->
     `trained_on` has the `fingerprints` of the training items, the labeled ones first.
     """
     items = predictions.items
-    marks = fingerprints(items)
+    marks = items.fingerprints()
     seen, labeled = np.isin(marks, trained_on), np.isin(marks, trained_on[:num_labeled])
     groups = {"held_out": ~seen, "pool": ~labeled, "labeled": labeled}
     scored_on = next(name for name, members in groups.items() if members.any())
@@ -62,11 +63,6 @@ def score(predictions: Predictions, trained_on: np.ndarray, num_labeled: int) ->
         "unknown_classes": [name for name in items.classes if name not in predictions.classes],
         "skipped": items.skipped,
     }, groups[scored_on]
-
-
-def fingerprints(items: Items) -> np.ndarray:
-    """One number for each item, from its content."""
-    return np.frombuffer(b"".join(digest[:8] for digest in items.hashed().digests), "<i8")
 
 
 def require_readable(items: Items) -> None:

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load, save
 
 from fewlabel import run_folder as names
 from fewlabel.errors import InputError, first_line
 from fewlabel.progress import Point
-from fewlabel.sheets import read_csv, write_csv, write_json, write_skipped
+from fewlabel.sheets import as_csv, read_csv, write_csv, write_json, write_skipped
+from fewlabel.storage import write_sealed
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STATUSES = ("easy", "ambiguous", "hard")
 FLAGGED = 0.5
 """Above this, `none_of_these` marks an item as foreign, and `label_doubt` a label as suspect."""
@@ -40,16 +41,21 @@ class Record:
     settings: dict[str, Any]
     history: list[Point]
     arrays: dict[str, np.ndarray]
-    """For each row of the table: `fingerprint`, `runner_up`, `margin`, `mean_confidence` and `variability`. For a
-    sample of rows: `sample` and `vectors`. For each test item: those of `outcome.test_arrays`."""
+    """For each row of the table: `fingerprint`, perhaps `mark`, `runner_up`, `margin`, `mean_confidence` and
+    `variability`. For a sample of rows: `sample` and `vectors`. For each test item: those that start with `test_`."""
     previews: dict[int, str]
     """For some rows, the start of the text, or a small picture or recording as a data address."""
     kind: str
     identity: dict[str, Any]
     """What a run must share with this one to resume it."""
 
+    @property
+    def marks(self) -> np.ndarray:
+        """`Items.marks`, which are stored only where they are not the fingerprints."""
+        return self.arrays.get("mark", self.arrays["fingerprint"])
+
     def write(self, folder: Path) -> None:
-        write_csv(folder / names.PREDICTIONS, self.table)
+        write_sealed(folder / names.PREDICTIONS, as_csv(self.table))
         write_skipped(folder / names.SKIPPED, self.skipped)
         problems = {name: [getattr(row, name) for row in self.label_problems] for name in LabelProblem._fields}
         write_csv(folder / names.LABEL_PROBLEMS, problems)
@@ -83,7 +89,7 @@ class Record:
                 metrics,
                 json.loads((folder / names.SETTINGS).read_bytes()),
                 notes["history"],
-                load_file(folder / names.DETAILS / _ARRAYS),
+                load((folder / names.DETAILS / _ARRAYS).read_bytes()),
                 {int(row): preview for row, preview in notes["previews"].items()},
                 notes["kind"],
                 notes["identity"],

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 
 from fewlabel import storage
@@ -51,6 +52,15 @@ def make_room(out: Path, *, overwrite: bool, resume: bool) -> None:
         raise InputError(f"{out} already holds a run. Choose another --out, or pass --overwrite to replace it.")
     for partial in out.glob(f".{CHECKPOINT}.*.partial"):
         partial.unlink()
+
+
+def keep_edits(out: Path) -> Path | None:
+    """Before a run is replaced, copy its predictions if a person may have corrected them. Returns the copy."""
+    if not storage.holds_work(out / PREDICTIONS):
+        return None
+    copy = next(path for number in count(1) if not (path := out / f"predictions.earlier-{number}.csv").exists())
+    storage.write_atomically(copy, (out / PREDICTIONS).read_bytes())
+    return copy
 
 
 def checksum(texts: Iterable[str]) -> str:

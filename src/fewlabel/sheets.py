@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +23,16 @@ def from_text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell
 
 
-def write_csv(path: Path, columns: Mapping[str, Iterable[object]]) -> None:
-    writer = csv.writer(text := io.StringIO())
-    writer.writerow(columns)
+def as_csv(columns: Mapping[str, Iterable[object]], delimiter: str = ",") -> bytes:
+    writer = csv.writer(text := io.StringIO(), delimiter=delimiter)
+    writer.writerow(map(as_text, columns))
     cells = ([as_text(cell) if isinstance(cell, str) else cell for cell in column] for column in columns.values())
     writer.writerows(zip(*cells, strict=True))
-    write_atomically(path, text.getvalue().encode(errors="backslashreplace"))
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def write_csv(path: Path, columns: Mapping[str, Iterable[object]]) -> None:
+    write_atomically(path, as_csv(columns))
 
 
 def read_csv(path: Path) -> dict[str, list[str]]:
@@ -43,14 +47,6 @@ def read_csv(path: Path) -> dict[str, list[str]]:
 
 def write_skipped(path: Path, skipped: Mapping[str, str]) -> None:
     write_csv(path, {"id": skipped.keys(), "reason": skipped.values()})
-
-
-def holds_other_data(path: Path, header: Sequence[str]) -> bool:
-    """Whether `path` has content, and is not a table with exactly these columns."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.readline(1000).strip() not in (b"", ",".join(header).encode())
 
 
 def write_json(path: Path, value: Any) -> None:

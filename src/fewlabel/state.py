@@ -74,12 +74,13 @@ class LastCopy(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.register_buffer("scratch", torch.zeros(size, dtype=torch.long), persistent=False)
+        self.register_buffer("scratch", torch.zeros(size), persistent=False)
 
     def forward(self, ids: Tensor) -> tuple[Tensor, Tensor]:
         """For each row, the last row with the same id, and whether that is the row itself."""
         rows = torch.arange(len(ids), device=ids.device)
-        last = self.scratch.scatter_reduce_(0, ids, rows, "amax", include_self=False)[ids]
+        # Apple's GPUs lack this for integers. A float holds any row's number exactly.
+        last = self.scratch.scatter_reduce_(0, ids, rows.float(), "amax", include_self=False)[ids].long()
         return last, last == rows
 
 

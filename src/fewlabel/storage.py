@@ -1,5 +1,6 @@
 """Writing files and folders so that a crash at any moment loses nothing that was there before."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -37,6 +38,26 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}. What it held before is unchanged.") from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _seal(path: Path) -> Path:
+    return path.with_name(f".{path.name[:200]}.sha256")
+
+
+def write_sealed(path: Path, content: bytes) -> None:
+    """With a hidden checksum beside it, by which `holds_work` knows whether a person has changed it since."""
+    write_atomically(path, content)
+    if path.is_file() and not path.is_relative_to("/dev"):
+        write_atomically(_seal(path), hashlib.sha256(content).hexdigest().encode())
+
+
+def holds_work(path: Path) -> bool:
+    """Whether the file has content other than what `write_sealed` put there."""
+    if not (path.is_file() and path.stat().st_size):
+        return False
+    with path.open("rb") as file:
+        found = hashlib.file_digest(file, "sha256").hexdigest().encode()
+    return not _seal(path).is_file() or _seal(path).read_bytes() != found
 
 
 @contextmanager

@@ -9,11 +9,12 @@ import torch
 
 from fewlabel import api, run_folder
 from fewlabel.answers import matching, read_answers
-from fewlabel.data.items import Items, Unreadable
+from fewlabel.data.copies import without_copies
+from fewlabel.data.items import MARK, Items, Unreadable, write_mark
 from fewlabel.data.sources import Data, PathLike, is_path
 from fewlabel.engine.surveying import MAX_POOL
 from fewlabel.errors import InputError
-from fewlabel.job import Sources, read_settings
+from fewlabel.job import Sources, read_settings, saved_layout
 from fewlabel.kinds.previews import TEXT_LENGTH, words
 from fewlabel.models.scaling import FeatureScale
 from fewlabel.plan import Plan
@@ -33,7 +34,7 @@ def suggest(
     reporter: Reporter | None = None,
     **columns: Any,
 ) -> dict[str, list[Any]]:
-    """The columns `id`, an empty `label`, `reason`, `guess` and `shown`, for the `n` items most worth a label.
+    """The columns `id`, an empty `label`, `reason`, `guess`, `shown` and `item`, for the `n` items most worth a label.
 
     `data` is a run, its folder, or anything that `fit` reads, with or without labels. `columns` are as for `fit`.
     """
@@ -44,13 +45,13 @@ def suggest(
                 "A run has its own labels, columns and encoder. Leave those options out, or give the data."
             )
         if isinstance(data, api.Run):
-            return _columns(for_run(data.record, n), data.table, None)
+            return _for_record(data.record, for_run(data.record, n), None)
         return _for_folder(Path(data).expanduser(), n)
     items = Sources(data, labels, **columns).read()
     if len(items.classes) < 2:
         return _for_data(items, n, encoder, reporter)
     run = api.fit(data, labels=labels, encoder=encoder, reporter=reporter, **columns)
-    return _columns(for_run(run.record, n), run.table, items)
+    return _for_record(run.record, for_run(run.record, n), items)
 
 
 def _for_folder(folder: Path, n: int) -> dict[str, list[Any]]:
@@ -60,14 +61,18 @@ def _for_folder(folder: Path, n: int) -> dict[str, list[Any]]:
     )
     if record.kind == "texts":
         try:
-            items = Sources.pick(read_settings(folder / run_folder.RERUN, method="", model="")).read()
+            sources = Sources.pick(read_settings(folder / run_folder.RERUN, method="", model=""))
+            items = sources.read_as(saved_layout(folder))
         except InputError, TypeError:  # The texts have gone, or were never in a file.
             items = None
-    return _columns(for_run(record, n, [row for row in answers if answers[row]], checks), record.table, items)
+    return _for_record(record, for_run(record, n, [row for row in answers if answers[row]], checks), items)
 
 
 def _for_data(items: Items, n: int, encoder: str | None, reporter: Reporter) -> dict[str, list[Any]]:
     """Only a sample is embedded, so a large folder gets its answer soon."""
+    items = items.hashed()
+    require_readable(items)
+    items = items.take(without_copies(items).tolist())
     order = np.random.default_rng(0).permutation(len(items))
     items = items.take(
         sorted({*order[: max(min(100 * n, MAX_POOL), 2000, n)].tolist(), *items.labeled_rows()[:MAX_POOL]})
@@ -80,18 +85,32 @@ def _for_data(items: Items, n: int, encoder: str | None, reporter: Reporter) -> 
     points = FeatureScale(inputs.shape[1]).fit(inputs, torch.full((len(items),), -1))(inputs)
     labeled = np.array([label is not None for label in items.labels])
     picks = for_unlabeled(Features.of(points).smoothed.numpy(), labeled, n)
-    return _columns(picks, {"id": items.ids, "label": [None] * len(items)}, items)
+    return _columns(picks, items.ids, items.marks(), [None] * len(items), items)
 
 
-def _columns(picks: list[Suggestion], table: dict[str, list[Any]], items: Items | None) -> dict[str, list[Any]]:
-    ids = [table["id"][pick.row] for pick in picks]
-    texts = dict(zip(items.ids, items.content, strict=True)) if items and items.kind == "texts" else {}
+def _for_record(record: Record, picks: list[Suggestion], items: Items | None) -> dict[str, list[Any]]:
+    return _columns(picks, record.table["id"], record.marks, record.table["label"], items)
 
-    def shown(name: str) -> str | None:
+
+def _columns(
+    picks: list[Suggestion], ids: list[str], marks: np.ndarray, guesses: Sequence[str | None], items: Items | None
+) -> dict[str, list[Any]]:
+    """`items` may have been read later than the others, and be in another order."""
+    items = items.hashed() if items and items.kind == "texts" else None
+    texts = dict(zip(items.marks().tolist(), items.content, strict=True)) if items else {}
+
+    def shown(row: int) -> str | None:
         try:
-            return words(texts[name], 4 * TEXT_LENGTH) if name in texts else None
+            return words(texts[marks[row]], 4 * TEXT_LENGTH) if marks[row] in texts else None
         except Unreadable:
             return None
 
-    columns = {"id": ids, "label": [None] * len(ids), "reason": [pick.reason for pick in picks]}
-    return columns | {"guess": [table["label"][pick.row] for pick in picks], "shown": list(map(shown, ids))}
+    rows = [pick.row for pick in picks]
+    return {
+        "id": [ids[row] for row in rows],
+        "label": [None] * len(rows),
+        "reason": [pick.reason for pick in picks],
+        "guess": [guesses[row] for row in rows],
+        "shown": list(map(shown, rows)),
+        MARK: [write_mark(marks[row]) for row in rows],
+    }

@@ -137,7 +137,7 @@ class Trainer:
         """As if the user had asked for `supervised`, whose best settings are not those of a guided method."""
         plan, mode = replace(self.plan, method_name="supervised", method=Supervised, options={}), self.mode
         if self.plan.method.guided and isinstance(mode, Head) and not plan.own_network:
-            mode = mode.unguided(F.pad(self.data.labels.cpu(), (0, len(self.data.pool)), value=-1))
+            mode = mode.unguided(F.pad(self.data.labels.cpu(), (0, len(self.data.pool)), value=-1), self.plan.given)
             plan = replace(plan, settings=mode.settings)
         return replace(self, plan=plan, mode=mode)
 

@@ -1,5 +1,6 @@
 """The `fewlabel` command. PyTorch is imported only inside a command, so that help is instant."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -36,8 +37,11 @@ def _options(
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # On Windows, a pipe's code page lacks most scripts.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        app()
+        app(windows_expand_args=False)  # A glob of shards is one argument.
     except (InputError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)

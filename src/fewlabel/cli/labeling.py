@@ -8,11 +8,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from fewlabel import run_folder, sheets, storage
+from fewlabel import outputs, run_folder, storage
 from fewlabel.cli import shared
-from fewlabel.errors import InputError
-
-HEADER = ("id", "label", "reason", "guess", "shown")
 
 
 def suggest(
@@ -25,14 +22,14 @@ def suggest(
     label_column: shared.LabelColumn = None,
     input_columns: shared.InputColumns = None,
     sheet: shared.Sheet = None,
+    no_label: shared.NoLabel = None,
+    keep_class: shared.KeepClass = None,
     overwrite: shared.Overwrite = False,
     as_json: shared.AsJson = False,
     quiet: shared.Quiet = False,
 ) -> None:
     """Choose the items that are most worth a label."""
-    shared.prepare_table(out)
-    if not overwrite and _holds_work(out):
-        raise InputError(f"{out} holds labels or other data. Choose another --out, or pass --overwrite to lose them.")
+    outputs.prepare(out, overwrite=overwrite)
 
     from fewlabel import suggesting
 
@@ -41,20 +38,15 @@ def suggest(
         "label_column": label_column,
         "input_columns": input_columns or (),
         "sheet": sheet,
+        "no_label": no_label or (),
+        "keep_class": keep_class or (),
     }
     table = suggesting.suggest(
         source, count, labels=labels or (), encoder=encoder, reporter=shared.reporter(quiet), **columns
     )
-    sheets.write_csv(out, table)
+    outputs.write(out, table)
     lines = [f"Chose {len(table['id']):,} items: {out}", f"Fill in its label column, then add to fit: --labels {out}"]
-    shared.answer(as_json, [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)], lines)
-
-
-def _holds_work(path: Path) -> bool:
-    try:
-        return sheets.holds_other_data(path, HEADER) or (path.exists() and any(sheets.read_csv(path).get("label", ())))
-    except ValueError:
-        return True
+    shared.answer(as_json, outputs.records(table), lines)
 
 
 def review(

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from fewlabel.errors import InputError
 from fewlabel.progress import Reporter
 
 DATA_HELP = "A folder of images, audio or texts, a table, an .npz file, or a quoted glob of shards."
@@ -33,11 +32,17 @@ InputColumns = Annotated[
     Option("--input-column", metavar="NAME", help="A column of texts, files or features to use. May be repeated."),
 ]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of an xlsx file that has several.")]
+NoLabel = Annotated[
+    list[str] | None, Option(metavar="WORD", help="What stands for no label, such as unknown. May be repeated.")
+]
+KeepClass = Annotated[
+    list[str] | None, Option(metavar="NAME", help="A class that looks like none, such as NA. May be repeated.")
+]
 
 
 def say(lines: Iterable[str]) -> None:
     for line in lines:
-        typer.echo(line.encode(errors="backslashreplace").decode())
+        typer.echo(line)
 
 
 def answer(as_json: bool, result: Any, lines: Iterable[str]) -> None:
@@ -48,9 +53,3 @@ def reporter(quiet: bool = False) -> Reporter:
     from fewlabel.cli.terminal import start
 
     return start(quiet)
-
-
-def prepare_table(out: Path) -> None:
-    if out.is_dir():
-        raise InputError(f"{out} is a folder. Give --out the name of a file, such as labels.csv.")
-    out.parent.mkdir(parents=True, exist_ok=True)

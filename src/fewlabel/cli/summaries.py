@@ -14,6 +14,8 @@ def describe_run(metrics: Mapping[str, Any], statuses: list[str], unused_labels:
         f"Trained {metrics['method']} on {counts['labeled']:,} labeled and {counts['unlabeled']:,} unlabeled items "
         f"of {len(metrics['classes']):,} classes in {metrics['seconds']:,.0f} s."
     )
+    if given := metrics.get("labels"):
+        yield f"Classes and their labels: {', '.join(f'{name} ({count:,})' for name, count in given.items())}."
     if counts["unlabeled"]:
         yield f"Unlabeled items: {sets['easy']:,} easy, {sets['ambiguous']:,} ambiguous, {sets['hard']:,} hard."
     if counts["skipped"]:

@@ -58,6 +58,8 @@ def fit(
     label_column: shared.LabelColumn = None,
     input_columns: shared.InputColumns = None,
     sheet: shared.Sheet = None,
+    no_label: shared.NoLabel = None,
+    keep_class: shared.KeepClass = None,
     assignments: Assignments = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings, such as a run's settings.toml.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out, from its last checkpoint.")] = False,
@@ -71,7 +73,7 @@ def fit(
 
     own_option = {"data": data, "labels": labels, "corrections": corrections, "unlabeled": unlabeled, "test": test}
     own_option |= {"id_column": id_column, "label_column": label_column, "input_columns": input_columns, "sheet": sheet}
-    own_option |= {"method": method, "train": train}
+    own_option |= {"no_label": no_label, "keep_class": keep_class, "method": method, "train": train}
     flags = own_option | {"encoder": encoder, "model": model, "steps": steps, "time": time, "seed": seed}
     flags = {key: value for key, value in flags.items() if value is not None}
     settings: dict[str, Any] = parse_assignments(assignments or [])

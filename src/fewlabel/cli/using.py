@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from fewlabel import run_folder, sheets
+from fewlabel import outputs, run_folder, sheets
 from fewlabel.cli import summaries
 from fewlabel.cli.shared import (
     AsJson,
@@ -16,11 +16,9 @@ from fewlabel.cli.shared import (
     Quiet,
     RunPath,
     answer,
-    prepare_table,
     reporter,
     say,
 )
-from fewlabel.errors import InputError
 
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 or mps.")]
 
@@ -28,7 +26,7 @@ Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 or mps.")]
 def predict(
     run: RunPath,
     data: DataPath,
-    out: Annotated[Path, Option(metavar="FILE.csv", help="The table of id, label, confidence and none_of_these.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The table to write: .csv, .xlsx, .parquet or .jsonl.")],
     device: Device = "auto",
     model: OwnNetwork = None,
     overwrite: Overwrite = False,
@@ -36,18 +34,18 @@ def predict(
     quiet: Quiet = False,
 ) -> None:
     """Label new items with a trained model."""
-    prepare_table(out)
-    if not overwrite and sheets.holds_other_data(out, ("id", "label", "confidence", "none_of_these")):
-        raise InputError(f"{out} exists, and predict did not write it. Choose another --out, or pass --overwrite.")
+    outputs.prepare(out, overwrite=overwrite)
 
     from fewlabel import api
 
     predictions = api.load(run, device=device, model=model).classify(data, reporter(quiet), probabilities=False)
-    sheets.write_csv(out, predictions.columns())
-    lines = [f"Labeled {len(predictions.items):,} items: {out}"]
+    outputs.write(out, predictions.columns())
+    lines, listing = [f"Labeled {len(predictions.items):,} items: {out}"], out.with_suffix(".skipped.csv")
     if skipped := predictions.items.skipped:
-        sheets.write_skipped(listing := out.with_suffix(".skipped.csv"), skipped)
+        sheets.write_skipped(listing, skipped)
         lines.append(f"Skipped {len(skipped):,} that could not be read: see {listing}")
+    elif listing.is_file() and listing.read_bytes().splitlines()[:1] == [b"id,reason"]:
+        listing.unlink()
     answer(as_json, {"out": str(out), "labeled": len(predictions.items), "skipped": len(skipped)}, lines)
 
 

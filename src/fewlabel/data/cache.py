@@ -4,8 +4,8 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -23,42 +23,58 @@ def cache_folder() -> Path:
 
 
 class Cache:
-    def __init__(self, connection: sqlite3.Connection, dtype: str) -> None:
-        self._connection, self._dtype = connection, dtype
+    """The cache of one encoder or image size, which several processes may hold open together.
+
+    One that cannot be read or written acts as if it were empty, and `fault` says why.
+    """
+
+    def __init__(self, key: str, dtype: str) -> None:
+        self._path, self._dtype = cache_folder() / f"{key}.sqlite", dtype
+        self.fault: str | None = None
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._connection = sqlite3.connect(self._path, timeout=60)
+            self._connection.execute("CREATE TABLE IF NOT EXISTS embeddings (digest BLOB PRIMARY KEY, vector BLOB)")
+        except (OSError, sqlite3.Error) as error:
+            self._give_up(error)
+
+    def _give_up(self, error: Exception) -> None:
+        self.fault = f"Going on without the cache {self._path}: {first_line(error)}. Delete it, or set FEWLABEL_CACHE."
 
     def get(self, digest: bytes) -> np.ndarray | None:
-        row = self._connection.execute("SELECT vector FROM embeddings WHERE digest = ?", (digest,)).fetchone()
-        return None if row is None else np.frombuffer(row[0], dtype=self._dtype)
+        query = "SELECT vector FROM embeddings WHERE digest = ?"
+        try:
+            if not self.fault and (row := self._connection.execute(query, (digest,)).fetchone()):
+                return np.frombuffer(row[0], dtype=self._dtype)
+        except sqlite3.Error as error:
+            self._give_up(error)
+        return None
 
     def put(self, entries: Iterable[tuple[bytes, np.ndarray]]) -> None:
         """Store at once, so that an interrupted run keeps what it finished."""
         rows = [(digest, vector.astype(self._dtype).tobytes()) for digest, vector in entries]
-        with self._connection:
-            self._connection.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", rows)
+        try:
+            if not self.fault:
+                with self._connection:
+                    self._connection.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", rows)
+        except sqlite3.Error as error:
+            self._give_up(error)
 
-
-@contextmanager
-def open_cache(key: str, dtype: str) -> Iterator[Cache]:
-    """The cache of one encoder or image size. Several processes may hold it open together."""
-    folder = cache_folder()
-    path = folder / f"{key}.sqlite"
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with closing(sqlite3.connect(path, timeout=60)) as connection:
-            connection.execute("CREATE TABLE IF NOT EXISTS embeddings (digest BLOB PRIMARY KEY, vector BLOB)")
-            yield Cache(connection, dtype)
-    except (OSError, sqlite3.Error) as error:
-        raise InputError(
-            f"Cannot use the cache {path}: {first_line(error)}. Delete it, or set FEWLABEL_CACHE to another folder."
-        ) from None
+    def close(self) -> None:
+        if hasattr(self, "_connection"):
+            self._connection.close()
 
 
 def made_once(name: str, make: Callable[[], bytes]) -> bytes:
     """A file's content, from the cache if it is there."""
-    if not (path := cache_folder() / name).exists():
+    path = cache_folder() / name
+    with suppress(OSError):
+        return path.read_bytes()
+    content = make()
+    with suppress(OSError, InputError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(path, make())
-    return path.read_bytes()
+        write_atomically(path, content)
+    return content
 
 
 class Rows:
@@ -86,7 +102,9 @@ class Rows:
 def _allocate(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
     if (size := shape[0] * shape[1] * dtype.itemsize) <= IN_MEMORY:
         return np.empty(shape, dtype)
-    (folder := cache_folder()).mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(OSError):
+        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = cache_folder() if os.access(cache_folder(), os.W_OK) else Path(tempfile.gettempdir())
     if shutil.disk_usage(folder).free < 1.1 * size:
         raise InputError(f"The items need {size / 2**30:,.0f} GB in {folder}. Make room, or set FEWLABEL_CACHE.")
     with tempfile.TemporaryFile(dir=folder) as file:

@@ -75,12 +75,18 @@ def several_labels(labels: Iterable[str | None], known: Iterable[str]) -> set[st
         tags, paths, listed = parts(name, "|#"), parts(name, "/+&"), parts(name, ",")
         return (
             len(parts(name, ";")) > 1
-            or (len(tags) > 1 and any(tag in keys or len(before[tag]) > 1 and not tag.isdecimal() for tag in tags))
+            or (len(tags) > 1 and any(tag in keys or (len(before[tag]) > 1 and not tag.isdecimal()) for tag in tags))
             or (len(listed) > 1 and (not keys.isdisjoint(listed) or all(len(places[it]) > 1 for it in listed)))
             or (len(paths) > 1 and keys.issuperset(paths))
         )
 
     return {name for name in names if _listed(name) or (class_key(name) not in classes and is_several(name))}
+
+
+def classes_without_label(items: Items) -> list[str]:
+    """Those that the data names, and of which no usable item has a label."""
+    present = set(map(class_key, items.classes))
+    return sorted({class_key(name): name for name in sorted(items.named) if class_key(name) not in present}.values())
 
 
 def settle(items: Items, known: Sequence[str] = ()) -> Items:

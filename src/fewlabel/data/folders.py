@@ -47,7 +47,9 @@ def read_folder(root: Path, excluded: set[Path], request: Request) -> Items:
         tops = [None] * len(ids)
     content: list[Source] = [root / name for name in ids]
     found = Layout(kind or layout.kind or "images", layout.id_column, layout.label_column, sheet=layout.sheet)
-    return Items(ids, class_names(tops), content, found, unlisted, named=_empty_folders(root) if any(tops) else frozenset())
+    return Items(
+        ids, class_names(tops), content, found, unlisted, named=_empty_folders(root) if any(tops) else frozenset()
+    )
 
 
 def for_testing(items: Items) -> set[int]:

@@ -171,7 +171,9 @@ class Items:
             content: list[Source] | np.ndarray = np.concatenate([self.content, pool.features(self.content.shape[1])])
         else:
             content = [*self.content, *pool.require(self.kind).content]
-        marks = self.row_marks, pool.row_marks
+        marks, keys = (self.row_marks, pool.row_marks), dict(self.keys)
+        for column, theirs in pool.keys.items():
+            keys[column] = {**keys.get(column, {}), **{prefix + name: key for name, key in theirs.items()}}
         return replace(
             self,
             ids=self.ids + [prefix + name for name in pool.ids],
@@ -181,10 +183,7 @@ class Items:
             digests=[],
             by_position=self.by_position or pool.by_position,
             row_marks=None if any(part is None for part in marks) else np.concatenate(marks),  # type: ignore[arg-type]
-            keys={
-                column: {**self.keys.get(column, {}), **{prefix + name: key for name, key in theirs.items()}}
-                for column, theirs in (dict.fromkeys(self.keys, {}) | dict(pool.keys)).items()  # noqa: RUF024
-            },
+            keys=keys,
         )
 
     def require(self, kind: Kind) -> Self:

@@ -100,7 +100,7 @@ def _require_positions(file: LabelFile, match: Match, items: Items) -> None:
         return
     if names.plain(name) == "position" or names.among(header, ["confidence", "reason"]) or name.isdecimal():
         return
-    if names.plain(name) not in ("id", "index", "row", names.INDEX) and not isinstance(items.content[0], Path):
+    if names.plain(name) not in ("id", "index", "row", names.INDEX) and items.layout.inputs:
         raise InputError(
             f"{file.path} names its items by {name!r}, a column that the data lacks. Add it to the data, or give the "
             "data's name for it to both files. If the numbers count the rows from 0, call the column 'position'."
@@ -158,7 +158,7 @@ def with_labels(items: Items, files: Sequence[LabelFile], known: Sequence[str] |
     """Add the files' labels. A row that cannot be used is listed, and an item whose labels conflict gets none."""
     if any(file.marks for file in files):
         items = items.hashed()
-    finder, entries = Finder(items), []
+    finder, entries = Finder(items), list[Entry]()
     for file in files:
         try:
             added, notes = _entries(file, finder, known)

@@ -30,6 +30,10 @@ def _spaced(name: str) -> str:
     return class_key(name).replace("_", " ").strip()
 
 
+def is_ambiguous(name: str) -> bool:
+    return bool(AMBIGUOUS.fullmatch(_spaced(name)) or AMBIGUOUS_IF_MOST.fullmatch(_spaced(name)))
+
+
 def could_be_class(name: str) -> bool:
     return not any(pattern.fullmatch(_spaced(name)) for pattern in (CERTAIN, SENTINEL, AMBIGUOUS))
 

@@ -87,7 +87,9 @@ def _find(data: Data, request: Request, exclude: Collection[object]) -> Items:
         items = _read_path(data, request, {path.resolve() for path in others})
     elif isinstance(data, tuple) and len(data) == 2 and not isinstance(data[0], str | os.PathLike | Image.Image):
         y = np.asarray(data[1], dtype=None if isinstance(data[1], np.ndarray) else object)
-        items = _read_objects(data[0], Request(request.layout, label_headers=request.label_headers), y if request.labeled else None)
+        items = _read_objects(
+            data[0], Request(request.layout, label_headers=request.label_headers), y if request.labeled else None
+        )
     else:
         items = _read_objects(data, request, None)
     if not items and not items.skipped:
@@ -184,4 +186,6 @@ def _read_list(entries: Sequence[Any], layout: Layout) -> Items:
     has_texts = any(isinstance(source, str) for source in content)
     kind = "images" if has_images else "texts" if has_texts else commonest_kind(names) or layout.kind
     missing = {str(position): "the entry is empty" for position in range(len(entries)) if position not in given}
-    return Items(ids, [None] * len(ids), content, Layout(kind or "images"), missing, by_position=has_images or has_texts)
+    return Items(
+        ids, [None] * len(ids), content, Layout(kind or "images"), missing, by_position=has_images or has_texts
+    )

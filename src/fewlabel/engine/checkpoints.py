@@ -17,7 +17,7 @@ from fewlabel import distributed
 from fewlabel.errors import InputError, first_line
 from fewlabel.storage import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_SECONDS = 300
 
 

@@ -79,5 +79,6 @@ class PoolMonitor(nn.Module):
         seen = self.moments[:, 0].nonzero()[:, 0]
         columns = zip(("confidence", "variability", "count_gap"), (*self._spread(), self.count_gap.gaps), strict=True)
         return {
-            name: column[seen[:: len(seen) // size + 1]].double().round(decimals=3).tolist() for name, column in columns
+            name: column[seen[:: len(seen) // size + 1]].cpu().double().round(decimals=3).tolist()
+            for name, column in columns
         }

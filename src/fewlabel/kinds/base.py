@@ -2,7 +2,9 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +13,7 @@ from torch import Tensor, nn
 
 from fewlabel import distributed
 from fewlabel.config import EncoderPrecision
-from fewlabel.data.cache import Rows, open_cache
+from fewlabel.data.cache import Cache, Rows
 from fewlabel.data.items import Items, Kind
 from fewlabel.device import Hardware
 from fewlabel.models.encoders.folder import Encoder
@@ -28,24 +30,31 @@ Maker = Callable[[Items, list[int], dict[int, str]], Blocks]
 def through_cache(
     items: Items, key: str, dtype: str, make: Maker, verb: str, reporter: Reporter
 ) -> tuple[Items, Tensor]:
-    """The readable items, with one flat row for each. Only those that the cache lacks are decoded."""
+    """The readable items, with one flat row for each. Only those that the cache lacks are decoded, each once."""
     items = items.hashed()
     failures: dict[int, str] = {}
-    table, missing = Rows(len(items), dtype), []
-    mine = range(distributed.rank(), len(items), distributed.size())
-    with open_cache(key, dtype) as cache:
-        for row in mine:
+    table = Rows(len(items), dtype)
+    missing: dict[bytes, list[int]] = defaultdict(list)
+    with closing(Cache(key, dtype)) as cache:
+        for row in range(distributed.rank(), len(items), distributed.size()):
             if (value := cache.get(items.digests[row])) is None:
-                missing.append(row)
+                missing[items.digests[row]].append(row)
             else:
                 table.put([row], value[None])
         if missing:
             with reporter.job(f"{verb} {len(missing):,} {items.kind.replace('audio', 'recordings')}") as report:
                 done = 0
-                for rows, values in make(items, missing, failures):
+                for rows, values in make(items, [copies[0] for copies in missing.values()], failures):
                     table.put(rows, values := values.reshape(len(rows), -1))
                     cache.put(zip((items.digests[row] for row in rows), values, strict=True))
                     report((done := done + len(rows)) / len(missing))
+        if cache.fault:
+            reporter.note(cache.fault)
+    for first, *copies in (rows for rows in missing.values() if len(rows) > 1):
+        if first in failures:
+            failures |= dict.fromkeys(copies, failures[first])
+        else:
+            table.put(copies, table.values[[first]])
     if distributed.size() > 1:
         _exchange(table, failures)
     return items.skip(failures), torch.from_numpy(table.without(failures))
@@ -103,7 +112,7 @@ class Adapter(ABC):
 
     def seconds_to_embed(self, parts: Sequence[Items]) -> float:
         """For those of the hashed items that the cache lacks, from a trial on a few of them."""
-        with open_cache(self._key, "<f4") as cache:
+        with closing(Cache(self._key, "<f4")) as cache:
             missing = [[row for row, digest in enumerate(part.digests) if cache.get(digest) is None] for part in parts]
         rows, items = max(zip(missing, parts, strict=True), key=lambda pair: len(pair[0]))
         if not rows:

@@ -134,9 +134,9 @@ class Head(Mode):
             if key not in given and not self.settings.model:
                 setattr(self.settings, key, value)
 
-    def unguided(self, labels: Tensor) -> Self:
+    def unguided(self, labels: Tensor, given: Collection[str]) -> Self:
         """A copy without what `follow` chooses."""
-        other, kept = copy.copy(self), self.settings.model_dump(exclude={"prototypes", "learning_rate"})
+        other, kept = copy.copy(self), self.settings.model_dump(exclude={"prototypes", "learning_rate"} - {*given})
         other.settings = HeadSettings.model_construct(**kept)
         other.settings.prefer(_sized_defaults(labels, self.width))
         return other

@@ -132,7 +132,7 @@ def _by_class(classes: Sequence[str], truth: np.ndarray, label: np.ndarray) -> C
         "Quality by class",
         caption,
         traces,
-        _axes("", "", _named_ticks([classes[i] for i in worst]) | {"tickangle": -50}, SHARE),
+        _axes("", "", _named_ticks([classes[int(i)] for i in worst]) | {"tickangle": -50}, SHARE),
     )
 
 

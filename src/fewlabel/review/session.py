@@ -1,16 +1,19 @@
 """What the review page shows and changes. It knows nothing of HTTP."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fewlabel import api, run_folder
-from fewlabel.answers import Answer, checked_estimate, mark, matching, read_answers, write_answers
+from fewlabel.answers import Answer, checked_estimate, matching, read_answers, rows_of, write_answers
 from fewlabel.data.classes import class_key, class_names, several_labels
-from fewlabel.data.items import Source, Unreadable, digest
+from fewlabel.data.finding import Finder
+from fewlabel.data.items import MARK, Source, Unreadable, digest, write_mark
+from fewlabel.data.placeholders import could_be_class, is_ambiguous
 from fewlabel.errors import InputError
-from fewlabel.job import Sources, read_settings
+from fewlabel.job import Sources, read_settings, saved_layout
 from fewlabel.kinds import previews
 from fewlabel.progress import Reporter
 from fewlabel.record import FLAGGED, Record
@@ -32,19 +35,28 @@ class Session:
         self._settings = read_settings(folder / run_folder.RERUN, **own_code)
         if "data" not in self._settings:
             raise InputError(f"The run in {folder} was fitted on data in memory. Save the data, and fit it from there.")
-        self._items = Sources.pick(self._settings | {"corrections": ()}).read()
-        self._item_rows = {name: row for row, name in enumerate(self._items.ids)}
-        self._answers = {mode: read_answers(folder / name) for mode, name in FILES.items()}
-        ids = set(self._record.table["id"])
-        for mode, answers in self._answers.items():
-            if len(matching(self._record, answers)) < len(answers.keys() & ids):
-                raise InputError(f"{folder / FILES[mode]} has answers about other data. Move that file elsewhere.")
-        self._check_goal = CHECKS * max(-(-len(self._answers["check"]) // CHECKS), 1)
+        self._read_items()
+        for mode, name in FILES.items():
+            if lost := rows_of(self._record, self._answers(mode)).count(None):
+                reporter.note(f"{lost:,} answers in {folder / name} are about items that this run does not have.")
+        self._check_goal = CHECKS * max(-(-len(self._rows("check")) // CHECKS), 1)
         self._queue: list[Suggestion] = []
         self._earlier_estimate: dict[str, Any] | None = None
 
+    def _read_items(self) -> None:
+        """The data as it is now, whose rows may have moved since the run."""
+        items = Sources.pick(self._settings).read_as(saved_layout(self.folder))
+        self._items = items = items.hashed() if items.by_position or items.layout.inputs else items
+        self._contents = dict(
+            zip(items.fingerprints().tolist() if items.digests else items.ids, items.content, strict=True)
+        )
+
+    def _answers(self, mode: str) -> list[Answer]:
+        """From the file each time, since a person may edit it while the page is open."""
+        return read_answers(self.folder / FILES[mode])
+
     def _rows(self, mode: str) -> dict[int, str]:
-        return matching(self._record, self._answers[mode])
+        return matching(self._record, self._answers(mode))
 
     def _next(self, mode: str) -> Suggestion | None:
         table, answered, checked = self._record.table, self._rows("label"), self._rows("check")
@@ -70,7 +82,7 @@ class Session:
         return self._queue[0] if self._queue else None
 
     def classes(self) -> list[str]:
-        given = (answer.label for answers in self._answers.values() for answer in answers.values() if answer.label)
+        given = (label for mode in FILES for label in self._rows(mode).values() if label)
         return list(dict.fromkeys([*self._record.metrics["classes"], *given]))
 
     def view(self, mode: str) -> dict[str, Any]:
@@ -81,7 +93,7 @@ class Session:
             "classes": self.classes(),
             "estimate": checked_estimate(record, self._rows("check")),
             "earlier_estimate": self._earlier_estimate,
-            "answered": len(self._answers[mode]),
+            "answered": len(self._rows(mode)),
             "unused": sum(bool(label) and label != record.table["given_label"][row] for row, label in answered.items()),
             "check_goal": self._check_goal,
             "item": (suggestion := self._next(mode)) and self._describe(suggestion, blind=mode == "check"),
@@ -105,8 +117,9 @@ class Session:
     def _source(self, row: int) -> Source:
         """The item, only if it is still what the run read."""
         try:
-            source = self._items.content[self._item_rows[self._record.table["id"][row]]]
-            if np.frombuffer(digest(source)[:8], "<i8")[0] == self._record.arrays["fingerprint"][row]:
+            fingerprint = int(self._record.arrays["fingerprint"][row])
+            source = self._contents[fingerprint if self._items.digests else self._record.table["id"][row]]
+            if np.frombuffer(digest(source)[:8], "<i8")[0] == fingerprint:
                 return source
         except LookupError, OSError, ValueError:
             pass
@@ -125,35 +138,69 @@ class Session:
             raise InputError("This run has no such item. Reload the page.")
         label, classes = class_names([label])[0] or "", self.classes()
         label = {class_key(known): known for known in classes}.get(class_key(label), label)
-        if label not in classes and (len(label) > LONGEST_NAME or label == "-1" or several_labels([label], classes)):
+        is_name = len(label) <= LONGEST_NAME and label != "-1" and (could_be_class(label) or is_ambiguous(label))
+        if label not in classes and (not is_name or several_labels([label], classes)):
             raise InputError("That cannot be the name of one class. Choose another.")
-        answer = Answer(label, mark(self._record, self._record.table["id"].index(name)))
-        self._store(mode, {key: value for key, value in self._answers[mode].items() if key != name} | {name: answer})
+        row, answers = self._record.table["id"].index(name), self._answers(mode)
+        rows = rows_of(self._record, answers)
+        earlier = answers[rows.index(row)] if row in rows else {}
+        answer = earlier | {"id": name, "label": label, MARK: write_mark(self._record.marks[row])}
+        self._store(mode, [*(other for other, its in zip(answers, rows, strict=True) if its != row), answer])
 
     def undo(self, mode: str) -> None:
-        if answers := dict(self._answers[mode]):
-            name, _ = answers.popitem()
+        if answers := self._answers(mode):
+            (row,) = rows_of(self._record, [answers.pop()])
             self._store(mode, answers)
-            if mode == "label" and name in self._record.table["id"]:
-                self._queue.insert(0, Suggestion(self._record.table["id"].index(name), "you took back your answer"))
+            if mode == "label" and row is not None:
+                self._queue.insert(0, Suggestion(row, "you took back your answer"))
 
-    def _store(self, mode: str, answers: dict[str, Answer]) -> None:
+    def _store(self, mode: str, answers: list[Answer]) -> None:
         write_answers(self.folder / FILES[mode], answers)
-        self._answers[mode] = answers
-        if mode == "check" and len(answers) == self._check_goal:
+        if mode == "check" and len(matching(self._record, answers)) == self._check_goal:
             write_report(self.folder / run_folder.REPORT, self._record, self.folder)
 
     def more_checks(self) -> None:
-        self._check_goal = len(self._answers["check"]) + CHECKS
+        self._check_goal = len(self._rows("check")) + CHECKS
 
     def refit(self) -> None:
-        answers = (self.folder / FILES["label"]).absolute()
         settings = {
             key: value for key, value in self._settings.items() if key in (*KEPT, *self._record.identity["given"])
         }
-        if answers.exists():
-            earlier = [Path(path) for path in settings.get("corrections", ())]
-            settings["corrections"] = [*(path for path in earlier if path.resolve() != answers.resolve()), answers]
-        before = checked_estimate(self._record, self._rows("check"))
-        self._record = api.fit(out=self.folder, overwrite=True, reporter=self._reporter, **settings).record
+        path = (self.folder / FILES["label"]).absolute()
+        settings["corrections"] = [it for it in settings.get("corrections", ()) if Path(it).resolve() != path.resolve()]
+        # A name such as `unknown` that is on the page's buttons is meant as a class.
+        settings["keep_class"] = sorted(
+            {*Sources.pick(settings).layout.keep_class, *filter(is_ambiguous, self.classes())}
+        )
+        before, stored = checked_estimate(self._record, self._rows("check")), {it: self._answers(it) for it in FILES}
+        renewed = self._renewed(stored, Sources.pick(settings))
+        settings["corrections"] += [path] if path.exists() else []
+        try:
+            self._replace(stored, renewed)
+            self._record = api.fit(out=self.folder, overwrite=True, reporter=self._reporter, **settings).record
+        except BaseException:
+            self._replace(renewed, stored)
+            raise
         self._earlier_estimate, self._queue = before, []
+        self._read_items()
+
+    def _renewed(self, stored: Mapping[str, list[Answer]], sources: Sources) -> Mapping[str, list[Answer]]:
+        """With the ids and marks that a table's rows will have in the next run, which may use other columns."""
+        if not self._items.layout.inputs:
+            return stored
+        self._read_items()
+        items, coming = self._items, sources.read().hashed()
+        marks, finder = dict(zip(coming.ids, map(write_mark, coming.marks()), strict=True)), Finder(items)
+
+        def renewed(answers: list[Answer]) -> Iterator[Answer]:
+            found = finder.marked([it["id"] for it in answers], [it[MARK] for it in answers])
+            for answer, ids in zip(answers, ([items.ids[row] for row in rows] for rows in found), strict=True):
+                name = answer["id"] if answer["id"] in ids else next(iter(ids), None)
+                yield answer | {"id": name, MARK: marks[name]} if name in marks else answer
+
+        return {mode: list(renewed(answers)) for mode, answers in stored.items()}
+
+    def _replace(self, old: Mapping[str, list[Answer]], new: Mapping[str, list[Answer]]) -> None:
+        for mode, name in FILES.items():
+            if old[mode] != new[mode]:
+                write_answers(self.folder / name, new[mode])

@@ -54,7 +54,9 @@ def is_prose(column: Column) -> bool:
 def holds_sentences(column: Column) -> bool:
     """Whether it has too many values of too many words to be categories."""
     values = set(_filled(column)) if cells.is_text(column.type) else set()
-    return len(values) > cells.MAX_LEVELS and sum(len(re.findall(r"[^\W\d]{2,}", it)) for it in values) > 4 * len(values)
+    return len(values) > cells.MAX_LEVELS and sum(len(re.findall(r"[^\W\d]{2,}", it)) for it in values) > 4 * len(
+        values
+    )
 
 
 def blanks(column: Column) -> np.ndarray:

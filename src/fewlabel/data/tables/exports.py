@@ -81,7 +81,9 @@ def _from_fiftyone(export: Record) -> list[Record]:
     def names(target: Any) -> list[Any]:
         if isinstance(target, list):
             return [name for entry in target for name in names(entry)]
-        return names(target["label"]) if isinstance(target, dict) else [classes.get(target, target)] * (target is not None)
+        return (
+            names(target["label"]) if isinstance(target, dict) else [classes.get(target, target)] * (target is not None)
+        )
 
     return [{"file_name": name, "label": list(map(str, names(target)))} for name, target in export["labels"].items()]
 

@@ -49,7 +49,7 @@ def order_columns(numbers: Mapping[str, np.ndarray], dates: Mapping[str, np.ndar
         return []
     counters = [name for name, values in numbers.items() if _counts_rows(name, values)]
     # A row number remembers the order that the table had before it was sorted.
-    orders = [slice(None), *(numbers[name].argsort() for name in counters)]
+    orders: list[slice | np.ndarray] = [slice(None), *(numbers[name].argsort() for name in counters)]
     clocks = {name: values for name, values in numbers.items() if CLOCK.fullmatch(plain(name))} | dict(dates)
     return counters + [
         name

@@ -7,7 +7,15 @@ import pyarrow as pa
 
 from fewlabel.data.items import Kind, Layout, Request
 from fewlabel.data.tables import cells, features, names
-from fewlabel.data.tables.columns import PROSE_LENGTH, blanks, file_kind, holds_sentences, is_prose, keys_in, mean_length
+from fewlabel.data.tables.columns import (
+    PROSE_LENGTH,
+    blanks,
+    file_kind,
+    holds_sentences,
+    is_prose,
+    keys_in,
+    mean_length,
+)
 from fewlabel.errors import InputError, listing
 
 

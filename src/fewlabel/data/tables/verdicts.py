@@ -17,7 +17,9 @@ FOR_TESTING = "it is for testing, so it must not train the model"
 
 
 def _words(table: pa.Table, name: str) -> set[str]:
-    return set(cells.present(table[name]).drop_null().unique().to_pylist()) if cells.is_text(table[name].type) else set()
+    return (
+        set(cells.present(table[name]).drop_null().unique().to_pylist()) if cells.is_text(table[name].type) else set()
+    )
 
 
 def without_tool_columns(table: pa.Table) -> pa.Table:
@@ -31,7 +33,7 @@ def without_tool_columns(table: pa.Table) -> pa.Table:
 
 def take_out(table: pa.Table, request: Request) -> tuple[pa.Table, dict[int, str]]:
     """The table without its columns of answers and splits, and why they rule out some rows' labels."""
-    layout, refused = request.layout, {}
+    layout, refused = request.layout, dict[int, str]()
     named = names.among(table.column_names, [*layout.inputs, *filter(None, [layout.id_column, layout.label_column])])
     has_labels = names.among(table.column_names, [*names.LABEL, *names.OTHER_LABEL, layout.label_column or "label"])
     for name in names.among([name for name in table.column_names if name not in named], ["answer", *SPLIT]):
@@ -57,7 +59,8 @@ def one_hot_columns(table: pa.Table, *, partly_blank: bool) -> list[str]:
         if not pa.types.is_nested(column.type)
         and not cells.is_embedded_file(column.type)
         and (not partly_blank or 0.5 < columns.blanks(cells.sample(column)).mean() < 1)
-        and {str(value).lower() for value in columns.labels_in(pc.unique(column))} <= {"0", "1", "true", "false", "none"}
+        and {str(value).lower() for value in columns.labels_in(pc.unique(column))}
+        <= {"0", "1", "true", "false", "none"}
     ]
     return found if len(found) > 1 else []
 

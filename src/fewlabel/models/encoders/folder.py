@@ -118,7 +118,7 @@ class Encoder:
         models = MODEL_FOR_TEXT_ENCODING_MAPPING if config.model_type in T5_FAMILY else MODEL_MAPPING
         weights = {}
         for file in self.files(WEIGHTS):
-            weights.update(load_file(file))
+            weights.update(load_file(file, backend="pread"))  # Windows cannot replace a mapped file.
         verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
         logging.set_verbosity_error()
         logging.disable_progress_bar()

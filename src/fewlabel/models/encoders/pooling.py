@@ -83,5 +83,5 @@ LAYERS: dict[str, Callable[[dict], nn.Module]] = {
 def load_layer(encoder: Encoder, kind: str, path: str) -> nn.Module:
     layer = LAYERS[kind](encoder.json(f"{path}/config.json"))
     if layer.state_dict():
-        layer.load_state_dict(load_file(encoder.folder / path / "model.safetensors"))
+        layer.load_state_dict(load_file(encoder.folder / path / "model.safetensors", backend="pread"))
     return layer

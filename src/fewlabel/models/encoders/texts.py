@@ -68,7 +68,7 @@ class Tokens:
             return bool(letters[True]) and sum(letters[True]) >= sum(letters[False])
 
         texts = self._beginnings(texts)
-        return list(map(is_legible, texts, self.tokenizer.encode_batch(texts)))
+        return list(map(is_legible, texts, self.tokenizer.encode_batch(texts), strict=True))
 
     def standalone(self) -> str:
         """As the JSON of a tokenizer that needs nothing else: it adds the prompt and pads."""
