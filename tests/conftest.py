@@ -133,3 +133,22 @@ def features():
 def read_csv(path):
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def write_csv(path, rows, **dialect):
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        (writer := csv.DictWriter(file, rows[0], **dialect)).writeheader()
+        writer.writerows(rows)
+
+
+FRUIT = "apple", "pear", "plum"
+
+
+def fruit(count=60, labels=0, seed=0):
+    """A table's rows, of which the first have a label, and the class of each."""
+    classes = np.arange(count) % 3
+    x = (10 + 6 * np.eye(3)[classes] + np.random.default_rng(seed).normal(size=(count, 3))).round(3)
+    rows = [dict(zip(("weight", "width", "sugar"), map(str, row), strict=True)) for row in x]
+    truth = [FRUIT[number] for number in classes]
+    given = [{"label": name if place < labels else ""} if labels else {} for place, name in enumerate(truth)]
+    return [row | label for row, label in zip(rows, given, strict=True)], truth

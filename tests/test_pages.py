@@ -195,5 +195,7 @@ def test_a_suspect_label_comes_first_and_its_correction_wins():
 
     np.savez("data.npz", x=x[::-1], y=given)
     fewlabel.fit("data.npz", "run", steps=3, overwrite=True)
-    with pytest.raises(fewlabel.InputError, match="about other data"):
-        Session(Path("run"), Reporter())
+    assert Session(Path("run"), Reporter()).view("label")["answered"] == 1
+    np.savez("data.npz", x=x + 1, y=given)
+    fewlabel.fit("data.npz", "run", steps=3, overwrite=True)
+    assert Session(Path("run"), Reporter()).view("label")["answered"] == 0

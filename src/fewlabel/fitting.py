@@ -17,6 +17,7 @@ from fewlabel.classifier import Classifier
 from fewlabel.data.classes import classes_without_label
 from fewlabel.data.copies import without_copies
 from fewlabel.data.items import Items
+from fewlabel.data.placeholders import refuse_amounts
 from fewlabel.engine.checkpoints import Checkpoints, State
 from fewlabel.engine.loop import Loop
 from fewlabel.errors import InputError, listing
@@ -191,6 +192,7 @@ def _training_rows(numbers: np.ndarray, rows: np.ndarray, plan: Plan) -> np.ndar
 
 def require_two_classes(items: Items) -> None:
     require_readable(items)
+    refuse_amounts(items.labels, items.layout)
     classes = items.classes
     how = "with a folder for each class, a 'label' column (or --label-column), --labels, or the array y"
     unread = f" ({len(items.skipped):,} items could not be read)" if items.skipped else ""

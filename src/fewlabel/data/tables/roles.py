@@ -32,8 +32,9 @@ def id_column(table: pa.Table, free: Sequence[str], request: Request) -> str | N
     """The named one, or `id`, or a key that is all that the table shares with a label file."""
     if named := names.among(free, [*filter(None, [request.layout.id_column]), *names.ID]):
         return named[0]
-    shared = ([name for name in names.among(free, header) if name != names.INDEX] for header in request.label_headers)
-    return next((found[0] for found in shared if len(found) == 1 and is_key(table[found[0]])), None)
+    shared = [found[0] for header in request.label_headers if len(found := names.among(free, header)) == 1]
+    keys = (name for name in shared if names.plain(name) not in names.TEXT and is_key(table[name]))
+    return next(keys, None) if len(table.column_names) > 1 else None
 
 
 def is_key(column: pa.ChunkedArray) -> bool:
