@@ -91,6 +91,14 @@ class Outcome:
         if missing:
             names = ", ".join(missing[:5]) + f" and {len(missing) - 5} more" * (len(missing) > 5)
             yield f"Never or almost never predicted in the pool: {names}. Label more, unless the pool has none."
+        if plan.method.guided and plan.mode.fixed_features and not self.collapsed and self.trainer.data.mix is None:
+            rare = [classes[index] for index in self.trainer.survey.review.rare if classes[index] not in missing]
+            if rare:
+                names = ", ".join(rare[:5]) + f" and {len(rare) - 5} more" * (len(rare) > 5)
+                yield (
+                    f"Probably rare in the pool, and the data cannot tell how rare: {names}. Many of these predictions "
+                    "may be wrong. Check them, or give the shares with --set class_mix."
+                )
         if suspect_labels:
             yield f"{suspect_labels:,} of your labels may be wrong: see the column label_doubt."
         # A network that was trained on the labeled items finds them more familiar than any others.

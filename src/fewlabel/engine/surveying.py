@@ -46,16 +46,20 @@ def awaiting_mix(method: Method) -> list[Alignment]:
 
 def fill_guide(guide: Guide, survey: Survey, sample: Sample, data: TrainingSet) -> None:
     """Items beyond the sample take after their nearest neighbors in it."""
+    revised = survey.review.revised[len(survey.labels) :].to(guide.probs.device)
     if len(sample.pool) < len(data.pool):
         surveyed = sample.pool.to(data.pool.device)
         _, neighbors = nearest(data.views("plain", data.pool), surveyed, 3)
         for column in torch.searchsorted(surveyed, neighbors).T.cpu():
             guide.probs += survey.pool_probs[column].to(guide.probs.device) / neighbors.shape[1]
+            guide.revised += revised[column] / neighbors.shape[1]
     guide.probs[sample.pool] = survey.pool_probs.to(guide.probs.device)
+    guide.revised[sample.pool] = revised
 
-    guide.pool_weight.fill_(min(survey.trust / 0.6, 1) ** 3)
+    # Only the pool can teach the head that a class is rare.
+    guide.pool_weight.fill_(max(min(survey.trust / 0.6, 1) ** 3, float(survey.review.strength.max())))
     # Labels count halfway between how often they were given and how common their class is.
     labels = data.labels.cpu()
-    weights = (survey.mix / labels.bincount()).sqrt()[labels]
+    weights = (survey.review.mix / labels.bincount()).sqrt()[labels]
     weights[sample.labeled] *= 1 - survey.doubts
     guide.label_weights.copy_(weights / weights.mean())

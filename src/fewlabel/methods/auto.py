@@ -24,12 +24,15 @@ class Guide(nn.Module):
     """What a survey of fixed features says: each pool item's probabilities, and how much labels and pool count."""
 
     probs: Tensor
+    revised: Tensor
+    """How far each item's probabilities are chances, to be learned as they are and not sharpened."""
     label_weights: Tensor
     pool_weight: Tensor
 
     def __init__(self, task: Task) -> None:
         super().__init__()
         self.register_buffer("probs", torch.zeros(task.pool_size, task.num_classes))
+        self.register_buffer("revised", torch.zeros(task.pool_size))
         self.register_buffer("label_weights", torch.ones(len(task.labels)))
         self.register_buffer("pool_weight", torch.ones(()))
 
@@ -64,12 +67,13 @@ class Auto(AlignedPseudoLabeling):
         gap = self.count_gap(batch.ids, belief)
         steady = gap >= self.gap_threshold(gap.float().mean())
         target = belief.argmax(-1)
+        revised = self.guide.revised[batch.ids] if self.guide else torch.zeros_like(belief[:, 0])
         if self.guide:
             belief = belief.lerp(self.guide.probs[batch.ids], self.guidance)
-            target = sharpen(belief, self.options.temperature)
+            target = sharpen(belief, self.options.temperature).lerp(belief, revised[:, None])
         weight = self.trust(belief, batch.ids)
         easy = (weight == 1).float()
-        ambiguous = (1 - easy) * weight * (steady | (not self.options.gap_filter))
+        ambiguous = (1 - easy) * torch.maximum(weight * (steady | (not self.options.gap_filter)), revised)
         return [Term("easy", target, easy), Term("ambiguous", target, ambiguous)]
 
     def losses(self, logits: dict[str, Tensor], probs: Tensor, terms: list[Term], batch: Batch) -> dict[str, Tensor]:

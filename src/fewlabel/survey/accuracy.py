@@ -44,7 +44,8 @@ def _held_out(survey: Survey) -> tuple[float, float]:
     if not weights.any():
         return 0.5, 0
     worth = float(weights.sum() ** 3 / weights.square().sum())
-    right = survey.alone.held_out.lerp(survey.start.held_out, survey.trust).argmax(1) == labels
+    held_out = survey.alone.held_out.lerp(survey.start.held_out, survey.trust)
+    right = survey.review.with_prior(held_out).argmax(1) == labels
     return (float(weights @ right.float() / weights.sum()) * worth + 0.375) / (worth + 0.75), worth
 
 

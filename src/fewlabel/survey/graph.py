@@ -44,3 +44,9 @@ class Graph:
         member = F.one_hot(scores.argmax(1), scores.shape[1]).float()
         crossing, by_chance = 1 - (member * self.around(member)).sum(1).mean(), 1 - member.mean(0).square().sum()
         return float((crossing + 1e-4) / (by_chance + 1e-4))
+
+    def leaks(self, scores: Tensor) -> Tensor:
+        """Like `cut`, for the edges that leave each predicted class."""
+        member = F.one_hot(scores.argmax(1), scores.shape[1]).float()
+        staying = (member * self.around(member)).sum(0) / member.sum(0).clamp(min=1)
+        return (1 - staying) / (1 - member.mean(0)).clamp(min=1e-4)

@@ -11,6 +11,7 @@ from fewlabel.config import SurveyPart
 from fewlabel.survey.class_mix import balanced, candidate_mixes, plausibility
 from fewlabel.survey.features import Features
 from fewlabel.survey.graph import Graph
+from fewlabel.survey.rare import Review, review
 from fewlabel.survey.ridge import LabelFit, PoolFit, as_logits, doubts, explained, fit_labels, has_classmate, unit_lead
 
 ROUNDS = 10
@@ -22,8 +23,6 @@ class Survey:
     """Tensors with a row for each item have the labeled items first."""
 
     labels: Tensor
-    probs: Tensor
-    """The best guess for each item."""
     alone: LabelFit
     """What the labels give without the pool."""
     start: LabelFit
@@ -33,7 +32,14 @@ class Survey:
     doubts: Tensor
     """The probability that each label is wrong."""
     mix: Tensor
+    """The pool's, before the review."""
     smoothed: Tensor
+    review: Review
+
+    @property
+    def probs(self) -> Tensor:
+        """The best guess for each item."""
+        return self.review.probs
 
     @property
     def pool_probs(self) -> Tensor:
@@ -71,7 +77,8 @@ def survey(
         weights = plausibility(logits[len(labels) :], cuts, len(labels) / num_classes, labeling_noise)
     voted = torch.einsum("c,cnk->nk", weights, torch.stack(labelings))
     probs = alone.logits.softmax(1).lerp(voted, trust)
-    return Survey(labels, probs, alone, start, trust, doubt, weights @ mixes, smoothed)
+    reviewed = review(features, labels, probs, weights @ mixes, mix_is_known=mix is not None)
+    return Survey(labels, alone, start, trust, doubt, weights @ mixes, smoothed, reviewed)
 
 
 def _trust(alone: LabelFit, start: LabelFit, labels: Tensor) -> float:
