@@ -1,9 +1,4 @@
-"""Taking back the guesses that a rare class does not deserve.
-
-A few labels give a class a region of its own, however rare it is, and most of that region then holds other classes'
-items. The signs are a border that runs through the pool's clusters, and members that are far less like the labels than
-the pool's best matches are.
-"""
+"""Taking back the guesses that a rare class does not deserve."""
 
 import math
 from typing import NamedTuple
@@ -13,14 +8,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewlabel.survey.features import Features
+from fewlabel.survey.precision import log_odds
 
-ODDS = (2.58, 0.34, 0.68, -1.03, -4.48, 0.58)
-"""The coefficients of `_log_odds`, fitted to the smaller classes of 473 tasks with known answers."""
-SMALL = (0.7, 0.4)
+SMALL = (0.85, 0.55)
 """A class's share over the other classes' mean: where its review begins, and where it counts fully."""
-IMPRECISE = (0.75, 0.6)
+IMPRECISE = (0.7, 0.55)
 """The same for its expected precision."""
-PENALTY = 0.03
+LABELS = (1, 3)
+"""The same for its number of labels. One says too little of what the class is like."""
 
 
 class Review(NamedTuple):
@@ -34,7 +29,7 @@ class Review(NamedTuple):
     @property
     def rare(self) -> list[int]:
         """The classes to warn of."""
-        return (self.strength > 0.5).nonzero()[:, 0].tolist()
+        return (self.strength > 0.3).nonzero()[:, 0].tolist()
 
     def with_prior(self, probs: Tensor) -> Tensor:
         """Scores that allow for the rare classes, from probabilities that took all classes as equally common."""
@@ -44,9 +39,9 @@ class Review(NamedTuple):
 def review(features: Features, labels: Tensor, probs: Tensor, mix: Tensor, *, mix_is_known: bool = False) -> Review:
     """Lower the probabilities of the classes that are both small and imprecise. The first rows have `labels`."""
     known, guesses = len(labels), probs.argmax(1)
-    strength = _ramp(_against_others(mix), *SMALL) * (len(probs) > known)
+    strength = _ramp(_against_others(mix), *SMALL) * _ramp(labels.bincount(), *LABELS) * (len(probs) > known)
     if strength.any():
-        odds, called = _log_odds(features, labels, probs), F.one_hot(guesses[known:], len(mix))
+        odds, called = log_odds(features, labels, probs), F.one_hot(guesses[known:], len(mix))
         if mix_is_known:
             odds += _shift(odds[known:], probs[known:], mix)
         # A class keeps its best matches. Without any, training would seem to have collapsed.
@@ -71,24 +66,6 @@ def _against_others(mix: Tensor) -> Tensor:
 
 def _ramp(values: Tensor, start: float, end: float) -> Tensor:
     return ((values - start) / (end - start)).clamp(0, 1)
-
-
-def _log_odds(features: Features, labels: Tensor, probs: Tensor) -> Tensor:
-    """That a guess of each class would be right, for each item."""
-    likeness = (_likeness(features.linear, labels) + _likeness(features.smoothed, labels)) / 2
-    best = likeness[len(labels) :].quantile(0.995, dim=0)
-    leaks = features.graph.leaks(probs).clamp(max=0.6)
-    terms = torch.ones(()), probs.logit(0.02), likeness, best, leaks, torch.tensor(math.log(probs.shape[1]))
-    return sum((weight * term for weight, term in zip(ODDS, terms, strict=True)), torch.zeros(()))
-
-
-def _likeness(points: Tensor, labels: Tensor) -> Tensor:
-    """To each class's labels, in standard deviations. Whitening plays down what the common classes vary in."""
-    points = points - points.mean(0)
-    scatter = points.T @ points
-    scatter += (PENALTY * scatter.trace() + 1e-6) * torch.eye(len(scatter))
-    scores = points @ torch.linalg.solve(scatter, points[: len(labels)].T @ F.one_hot(labels).float())
-    return scores / scores.std(0).clamp(min=1e-12)
 
 
 def _shift(odds: Tensor, probs: Tensor, mix: Tensor) -> Tensor:
