@@ -15,12 +15,12 @@ import torch
 from PIL import Image
 from splits import draw_labels
 
-from fewlabel.benchmark.yardstick.peers import logistic
+from fewlabel.bench.yardstick.peers import logistic
+from fewlabel.common.progress import Reporter
 from fewlabel.data.sources import read
 from fewlabel.device import keep_freed_memory
+from fewlabel.models.kinds import find_adapter
 from fewlabel.models.scaling import FeatureScale
-from fewlabel.modes.pretrained import PretrainedSettings, find_adapter
-from fewlabel.progress import Reporter
 
 
 def plain_images(name):
@@ -75,15 +75,13 @@ def main():
         rate = len(items) / (time.perf_counter() - began)
         print(f"{title}: {rate:.1f} items/s, accuracy {few_label_accuracy(vectors, truth):.1f}", flush=True)
 
-    find_adapter(items.kind, settings := PretrainedSettings(encoder=arguments.encoder))
-    plain = (plain_images if items.kind == "images" else plain_texts)(settings.encoder)
+    name = find_adapter(items.kind, arguments.encoder).name
+    plain = (plain_images if items.kind == "images" else plain_texts)(name)
     measure("plain loop", lambda part: plain(part.content))
     keep_freed_memory()
     for precision in arguments.precisions:
         with tempfile.TemporaryDirectory() as os.environ["FEWLABEL_CACHE"]:
-            adapter = find_adapter(
-                items.kind, PretrainedSettings(encoder=settings.encoder, encoder_precision=precision)
-            )
+            adapter = find_adapter(items.kind, name, precision=precision)
             measure(f"fewlabel, {adapter.precision}", lambda part, ours=adapter: ours.vectors(part, Reporter())[1])
 
 

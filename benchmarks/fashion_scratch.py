@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from splits import draw_labels, fit_command, print_results
 
-from fewlabel.benchmark.datasets import locate
+from fewlabel.bench.datasets import locate
 
 
 def main():

@@ -49,8 +49,8 @@ def through_command(arguments):
 
 def through_python():
     import fewlabel
-    from fewlabel.record import Record
-    from fewlabel.report.page import write_report
+    from fewlabel.runs.record import Record
+    from fewlabel.runs.report.page import write_report
 
     (x, y), run = np.load("data.npz").values(), Path("run")
     fewlabel.FewLabelClassifier(steps=2).fit(x[:1000], y[:1000])

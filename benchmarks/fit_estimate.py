@@ -1,4 +1,4 @@
-"""Fits the coefficients in fewlabel/survey/accuracy.py, on random tasks from the yardstick's tuning data sets.
+"""Fits the coefficients in fewlabel/methods/auto/estimate.py, on random tasks from the yardstick's tuning data sets.
 
 python benchmarks/fit_estimate.py YARDSTICK_DATA FASHION_MNIST_FOLDER
 """
@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fewlabel.benchmark.datasets import locate
-from fewlabel.benchmark.yardstick.conditions import Condition
-from fewlabel.benchmark.yardstick.tasks import TASKS, embedded
+from fewlabel.bench.datasets import locate
+from fewlabel.bench.yardstick.conditions import Condition
+from fewlabel.bench.yardstick.tasks import TASKS, embedded
+from fewlabel.methods.auto.estimate import ABOVE, BELOW, Terms
+from fewlabel.methods.auto.survey import survey
 from fewlabel.models.scaling import FeatureScale
-from fewlabel.survey.accuracy import ABOVE, BELOW, Terms
-from fewlabel.survey.labeling import survey
 
 FIRST_SEED = 1000
 

@@ -20,7 +20,7 @@ import torch
 from splits import draw_labels, read_images
 
 import fewlabel
-from fewlabel.progress import Reporter
+from fewlabel.common.progress import Reporter
 
 HERE = Path(__file__).parent
 PAPERS = {"train": "scratch", "model": "wrn-28-2", "labeled_batch": 64, "unlabeled_batch": 448, "shift": 1 / 8}
@@ -86,7 +86,7 @@ def main():
     arguments = parser.parse_args()
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}", flush=True)
     failed = "tests" in arguments.parts and subprocess.call(
-        [sys.executable, "-m", "pytest", "--tb=short", HERE.parent / "tests/test_gpu.py"]
+        [sys.executable, "-m", "pytest", "--tb=short", HERE.parent / "tests/device/test_gpu.py"]
     )
     x, y = read_images(arguments.data / "train*.parquet")
     if "speed" in arguments.parts:

@@ -12,8 +12,8 @@ import numpy as np
 from sklearn.datasets import load_breast_cancer
 
 import fewlabel
-from fewlabel.benchmark.yardstick.conditions import Condition
-from fewlabel.benchmark.yardstick.runner import FIRST_DRAW
+from fewlabel.bench.yardstick.conditions import Condition
+from fewlabel.bench.yardstick.runner import FIRST_DRAW
 
 
 def load(name):

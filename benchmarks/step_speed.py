@@ -17,11 +17,11 @@ from splits import draw_labels, read_images
 from torch.nn.modules.module import register_module_forward_hook
 
 import fewlabel
+from fewlabel.common.progress import Reporter
 from fewlabel.device import keep_freed_memory
+from fewlabel.methods.state import CountGap
 from fewlabel.models.scaling import PixelScale
-from fewlabel.progress import Reporter
-from fewlabel.state import CountGap
-from fewlabel.views.images import ImageViews
+from fewlabel.training.views.images import ImageViews
 
 # Settings that stop an untrained network from looking fast by rejecting items: FixMatch accepts them all,
 # and in CGMatch every item below the mean confidence is ambiguous, which is the costliest kind.

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from splits import draw_labels
 
 import fewlabel
-from fewlabel.benchmark.yardstick.tasks import TASKS, embedded
+from fewlabel.bench.yardstick.tasks import TASKS, embedded
 
 POOL, TEST = 3000, 1000
 PER_CLASS = {"suggest": (4, 6, 8), "least confident": (4, 6, 8), "random": (4, 6, 8, 12, 16)}

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from conftest import blobs, read_csv, save_benchmark, sentences
 
-from fewlabel.kinds.images import Images
-from fewlabel.kinds.texts import Texts
 from fewlabel.methods import METHODS
-from fewlabel.modes import MODES
+from fewlabel.models.kinds.images import Images
+from fewlabel.models.kinds.texts import Texts
+from fewlabel.training.modes import MODES
 
 DOCS = Path(__file__).parents[1] / "docs"
 

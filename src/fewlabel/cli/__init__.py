@@ -8,7 +8,7 @@ import typer
 
 from fewlabel import __version__
 from fewlabel.cli import labeling, training, using
-from fewlabel.errors import InputError
+from fewlabel.common.errors import InputError
 
 app = typer.Typer(
     help="Train a classifier from a few labels and many unlabeled items.",

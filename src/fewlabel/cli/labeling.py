@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from fewlabel import outputs, run_folder, storage
 from fewlabel.cli import shared
+from fewlabel.common import outputs, run_folder, storage
 
 
 def suggest(
@@ -31,7 +31,7 @@ def suggest(
     """Choose the items that are most worth a label."""
     outputs.prepare(out, overwrite=overwrite)
 
-    from fewlabel import suggesting
+    from fewlabel.labeling.suggest import suggest
 
     columns = {
         "id_column": id_column,
@@ -41,9 +41,7 @@ def suggest(
         "no_label": no_label or (),
         "keep_class": keep_class or (),
     }
-    table = suggesting.suggest(
-        source, count, labels=labels or (), encoder=encoder, reporter=shared.reporter(quiet), **columns
-    )
+    table = suggest(source, count, labels=labels or (), encoder=encoder, reporter=shared.reporter(quiet), **columns)
     outputs.write(out, table)
     lines = [f"Chose {len(table['id']):,} items: {out}", f"Fill in its label column, then add to fit: --labels {out}"]
     shared.answer(as_json, outputs.records(table), lines)
@@ -59,8 +57,8 @@ def review(
     """Label suggestions and check predictions on a local page."""
     run_folder.require_run(run)
 
-    from fewlabel.review.server import Server
-    from fewlabel.review.session import Session
+    from fewlabel.labeling.review.server import Server
+    from fewlabel.labeling.review.session import Session
 
     own_code = {key: value for key, value in {"method": method, "model": model}.items() if value}
     alone = storage.owning(run, ".review-lock", "Another review")

@@ -8,14 +8,14 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from fewlabel.progress import Reporter
+from fewlabel.common.progress import Reporter
 
 DATA_HELP = "A folder of images, audio or texts, a table, an .npz file, or a quoted glob of shards."
 DataPath = Annotated[str, Argument(metavar="DATA", help=DATA_HELP)]
 RunPath = Annotated[Path, Argument(metavar="RUN", help="The folder that fit wrote.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out already holds.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress, settings or notes.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress or notes.")]
 Labels = Annotated[
     list[str] | None,
     Option(metavar="FILE", help="A table of id and label, or an export of Label Studio or CVAT. May be repeated."),
@@ -49,7 +49,7 @@ def answer(as_json: bool, result: Any, lines: Iterable[str]) -> None:
     say([json.dumps(result, indent=2)] if as_json else lines)
 
 
-def reporter(quiet: bool = False) -> Reporter:
+def reporter(quiet: bool = False, verbose: bool = False) -> Reporter:
     from fewlabel.cli.terminal import start
 
-    return start(quiet)
+    return start(quiet, verbose)

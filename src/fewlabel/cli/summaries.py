@@ -1,23 +1,20 @@
 """Runs and scores in plain words."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from fewlabel import run_folder
+from fewlabel.common import run_folder
 
 
-def describe_run(metrics: Mapping[str, Any], statuses: list[str], unused_labels: int, out: Path) -> Iterator[str]:
-    counts, sets = metrics["counts"], Counter(statuses)
+def describe_run(metrics: Mapping[str, Any], unused_labels: int, out: Path) -> Iterator[str]:
+    counts = metrics["counts"]
     yield (
-        f"Trained {metrics['method']} on {counts['labeled']:,} labeled and {counts['unlabeled']:,} unlabeled items "
-        f"of {len(metrics['classes']):,} classes in {metrics['seconds']:,.0f} s."
+        f"Learned {len(metrics['classes']):,} classes from {counts['labeled']:,} labeled and "
+        f"{counts['unlabeled']:,} unlabeled items in {metrics['seconds']:,.0f} s."
     )
     if given := metrics.get("labels"):
-        yield f"Classes and their labels: {', '.join(f'{name} ({count:,})' for name, count in given.items())}."
-    if counts["unlabeled"]:
-        yield f"Unlabeled items: {sets['easy']:,} easy, {sets['ambiguous']:,} ambiguous, {sets['hard']:,} hard."
+        yield f"Your labels: {', '.join(f'{name} ({count:,})' for name, count in given.items())}."
     if counts["skipped"]:
         yield f"Skipped {counts['skipped']:,} that could not be read: see {out / run_folder.SKIPPED}"
     if unused_labels:
@@ -38,15 +35,17 @@ def describe_run(metrics: Mapping[str, Any], statuses: list[str], unused_labels:
 
 
 def describe_score(score: Mapping[str, Any], aside: str = "") -> Iterator[str]:
-    kind = {"held_out": "Test", "pool": "Pool", "labeled": "Training"}[score["scored_on"]]
-    yield f"{kind} accuracy: {score['accuracy']:.2%} on {score['scored']:,} items{aside}."
-    left_out = score["labeled_in_training"] + score["unlabeled_in_training"] * (kind == "Test")
-    if kind == "Training":
+    kind = score["scored_on"]
+    title = {"held_out": "Test accuracy", "pool": "Accuracy", "labeled": "Training accuracy"}[kind]
+    yield f"{title}: {score['accuracy']:.2%} on {score['scored']:,} items{aside}."
+    if kind == "labeled":
         yield "Every one of them was labeled in training, so this says nothing about new items."
-    elif left_out:
-        yield f"Left out {left_out:,} that were {'in the training data' if kind == 'Test' else 'labeled in training'}."
-    if kind == "Pool":
+    elif kind == "pool":
         yield "Training saw all of them, without their labels. New items may score lower."
+        if left_out := score["labeled_in_training"]:
+            yield f"Left out {left_out:,} that were labeled in training."
+    elif left_out := score["labeled_in_training"] + score["unlabeled_in_training"]:
+        yield f"Left out {left_out:,} that were in the training data."
     for name, label, problem in (entry.values() for entry in score["label_problems"][:1]):
         yield f"Could not use {len(score['label_problems']):,} labels, such as {label!r} of {name!r}: {problem}."
     if score["unknown_classes"]:

@@ -9,21 +9,23 @@ from PIL import Image
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from fewlabel.common.progress import Reporter
 from fewlabel.device import keep_freed_memory
-from fewlabel.progress import Reporter
 
 
 class Terminal(Reporter):
-    def __init__(self, quiet: bool) -> None:
+    def __init__(self, quiet: bool, verbose: bool) -> None:
         # Users' names are never read as markup.
         self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=quiet)
+        self.verbose = verbose
 
     def note(self, message: str) -> None:
         self.console.print(message, soft_wrap=True)
 
     def settings(self, resolved: Mapping[str, Any]) -> None:
         pairs = (f"{key}={_short(value)}" for key, value in resolved.items() if value is not None)
-        self.console.print("Settings:", *pairs, style="dim", soft_wrap=not self.console.is_terminal)
+        if self.verbose:
+            self.console.print("Settings:", *pairs, style="dim", soft_wrap=not self.console.is_terminal)
 
     @contextmanager
     def job(self, name: str) -> Iterator[Callable[[float], None]]:
@@ -44,10 +46,10 @@ def _short(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def start(quiet: bool) -> Terminal:
+def start(quiet: bool, verbose: bool) -> Terminal:
     """Tune this process for the work ahead, and return what shows its progress."""
     keep_freed_memory()
     # Pillow warns at this size and refuses at twice it. Its own limit is below the photos of some phones.
     Image.MAX_IMAGE_PIXELS = 125_000_000
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-    return Terminal(quiet)
+    return Terminal(quiet, verbose)

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from fewlabel import run_folder
 from fewlabel.cli import shared, summaries
 from fewlabel.cli.shared import Overwrite, say
-from fewlabel.errors import InputError
+from fewlabel.common import run_folder
+from fewlabel.common.errors import InputError
 
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting. May be repeated.")
@@ -25,7 +25,7 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Compare labels alone with SoftMatch, CGMatch and auto on handwritten digits."""
-    from fewlabel.demo import DESCRIPTION, compare
+    from fewlabel.cli.demo import DESCRIPTION, compare
 
     say([DESCRIPTION, ""])
     say(f"  {name:<13} {mean:.1%} ± {100 * spread:.1f}" for name, mean, spread in compare(out, overwrite))
@@ -67,9 +67,10 @@ def fit(
     tensorboard: Annotated[Path | None, Option(metavar="DIR", help="Log the training for TensorBoard.")] = None,
     as_json: shared.AsJson = False,
     quiet: shared.Quiet = False,
+    verbose: Annotated[bool, Option("--verbose", "-v", help="Show every setting before training.")] = False,
 ) -> None:
     """Train a model and label every item."""
-    from fewlabel.config import parse_assignments
+    from fewlabel.common.config import parse_assignments
 
     own_option = {"data": data, "labels": labels, "corrections": corrections, "unlabeled": unlabeled, "test": test}
     own_option |= {"id_column": id_column, "label_column": label_column, "input_columns": input_columns, "sheet": sheet}
@@ -78,24 +79,25 @@ def fit(
     flags = {key: value for key, value in flags.items() if value is not None}
     settings: dict[str, Any] = parse_assignments(assignments or [])
 
-    from fewlabel import api, job
+    from fewlabel.fitting.fit import fit
+    from fewlabel.runs.settings_file import NOT_IN_FILES, read_settings
 
-    for key in sorted(settings.keys() & {*own_option, *flags, *job.NOT_IN_FILES}):
-        raise InputError(f"--set cannot set {key} here. Use its own option alone; see fewlabel fit --help.")
-    settings = job.read_settings(config, **settings | flags) if config else settings | flags
+    if barred := sorted(settings.keys() & {*own_option, *flags, *NOT_IN_FILES}):
+        raise InputError(f"--set cannot set {barred[0]} here. Use its own option alone; see fewlabel fit --help.")
+    settings = read_settings(config, **settings | flags) if config else settings | flags
     if "data" not in settings:
         raise InputError("fit needs data. Give a folder or a table, as in: fewlabel fit photos --out run")
     under_torchrun = "TORCHELASTIC_RUN_ID" in os.environ
     settings |= {"overwrite": overwrite, "resume": resume, "tensorboard": tensorboard, "distributed": under_torchrun}
     try:
-        run = api.fit(out=out, reporter=shared.reporter(quiet), **settings)
+        run = fit(out=out, reporter=shared.reporter(quiet, verbose), **settings)
     except KeyboardInterrupt:
         saved = (out / run_folder.CHECKPOINT).exists()
         how = "with --resume in place of any --overwrite" if saved else "again; what was embedded is kept"
-        typer.echo(f"Stopped{' and saved' * saved}. To go on, run the same command {how}.", err=True)
+        typer.echo(f"Stopped{' and saved' if saved else ''}. To go on, run the same command {how}.", err=True)
         raise typer.Exit(INTERRUPTED) from None
     if not under_torchrun or os.environ["RANK"] == "0":
-        lines = summaries.describe_run(run.metrics, run.table["status"], len(run.label_problems), out)
+        lines = summaries.describe_run(run.metrics, len(run.label_problems), out)
         shared.answer(as_json, run.metrics, lines)
 
 
@@ -111,8 +113,8 @@ def bench(
     assignments: Assignments = None,
 ) -> None:
     """Compare methods under a paper's protocol. Started again, it skips the runs that are finished."""
-    from fewlabel.benchmark import presets
-    from fewlabel.config import parse_assignments
+    from fewlabel.bench import presets
+    from fewlabel.common.config import parse_assignments
 
     if preset is None:
         return say(presets.describe())
@@ -122,8 +124,8 @@ def bench(
         raise InputError("bench needs a folder for its results. Give one with --out.")
     settings = parse_assignments(assignments or []) | ({} if steps is None else {"steps": str(steps)})
 
-    from fewlabel.benchmark.runner import run_preset
-    from fewlabel.benchmark.yardstick.runner import run_yardstick
+    from fewlabel.bench.runner import run_preset
+    from fewlabel.bench.yardstick.runner import run_yardstick
 
     # A comma starts a new method, unless a number follows it, as in threshold_clamp=0.9,0.95.
     rows = None if methods is None else re.split(r",(?!\s*\.?\d)", methods)

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Option
 
-from fewlabel import outputs, run_folder, sheets
 from fewlabel.cli import summaries
 from fewlabel.cli.shared import (
     AsJson,
@@ -19,6 +18,7 @@ from fewlabel.cli.shared import (
     reporter,
     say,
 )
+from fewlabel.common import outputs, run_folder, sheets
 
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 or mps.")]
 
@@ -36,9 +36,9 @@ def predict(
     """Label new items with a trained model."""
     outputs.prepare(out, overwrite=overwrite)
 
-    from fewlabel import api
+    from fewlabel.predicting.classifier import load
 
-    predictions = api.load(run, device=device, model=model).classify(data, reporter(quiet), probabilities=False)
+    predictions = load(run, device=device, model=model).classify(data, reporter(quiet), probabilities=False)
     outputs.write(out, predictions.columns())
     lines, listing = [f"Labeled {len(predictions.items):,} items: {out}"], out.with_suffix(".skipped.csv")
     if skipped := predictions.items.skipped:
@@ -59,16 +59,16 @@ def evaluate(
     quiet: Quiet = False,
 ) -> None:
     """Score a trained model on labeled items."""
-    from fewlabel import api
+    from fewlabel.predicting.classifier import load
 
-    score = api.load(run, device=device, model=model).evaluate(data, reporter(quiet), labels=labels or ())
+    score = load(run, device=device, model=model).evaluate(data, reporter(quiet), labels=labels or ())
     answer(as_json, score, [*summaries.describe_score(score), *summaries.describe_classes(score)])
 
 
 def report(run: RunPath) -> None:
     """Build a run's report.html again, from the run alone."""
-    from fewlabel.record import Record
-    from fewlabel.report.page import write_report
+    from fewlabel.runs.record import Record
+    from fewlabel.runs.report.page import write_report
 
     write_report(run / run_folder.REPORT, Record.read(run), run)
     say([f"Report: {run / run_folder.REPORT}"])
@@ -82,9 +82,9 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a model, with its encoder and class names, as one ONNX file."""
-    from fewlabel import exporting
+    from fewlabel.predicting.export import export
 
-    files = list(map(str, exporting.export(run, out, model=model, overwrite=overwrite)))
+    files = list(map(str, export(run, out, model=model, overwrite=overwrite)))
     answer(as_json, {"files": files}, (f"Wrote {file}" for file in files))
 
 

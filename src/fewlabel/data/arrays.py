@@ -8,10 +8,10 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from fewlabel.common.errors import InputError, first_line
 from fewlabel.data.classes import NO_LABEL, class_names
 from fewlabel.data.files import refuse_zip_bomb
 from fewlabel.data.items import Items, Layout
-from fewlabel.errors import InputError, first_line
 
 
 def feature_items(items: Items, x: np.ndarray) -> Items:

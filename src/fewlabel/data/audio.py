@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from fewlabel.common.errors import first_line
 from fewlabel.data.items import Source, Unreadable
-from fewlabel.errors import first_line
 
 WINDOW_SECONDS, MAX_WINDOWS = 30, 4
 SHORTEST_SECONDS, RATES = 0.1, range(1000, 768_001)

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
-from fewlabel.errors import InputError, first_line
-from fewlabel.storage import write_atomically
+from fewlabel.common.errors import InputError, first_line
+from fewlabel.common.storage import write_atomically
 
 IN_MEMORY = 2**31
 """Rows of more bytes than this are kept in a file, which the system pages in as they are used."""

@@ -5,15 +5,19 @@ import html
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import replace
 
-from fewlabel.data.items import Items
-from fewlabel.record import LabelProblem
+from fewlabel.data.items import Items, LabelProblem
 
 NO_LABEL = "-1"
 INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 SEVERAL = "several labels on one item"
+
+
+def is_blank(value: object) -> bool:
+    """None, NaN, or pandas' NA."""
+    return value is None or type(value).__name__ == "NAType" or (not isinstance(value, Sized) and value != value)
 
 
 def class_names(values: Iterable[object]) -> list[str | None]:
@@ -25,7 +29,7 @@ def class_names(values: Iterable[object]) -> list[str | None]:
 
     return [
         None
-        if value is None or type(value).__name__ == "NAType" or value != value  # NAType is pandas' blank.
+        if is_blank(value)
         else name(value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value))
         for value in values
     ]

@@ -7,8 +7,8 @@ from zipfile import ZipFile
 
 import chardet
 
+from fewlabel.common.errors import InputError
 from fewlabel.data.items import Kind
-from fewlabel.errors import InputError
 
 SUFFIXES: dict[Kind, str] = {
     "images": "jpg jpeg jpe jfif png webp tif tiff bmp gif avif heic heif hif ppm pgm pbm pnm jp2 j2k",

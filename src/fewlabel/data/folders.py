@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from fewlabel.common.errors import InputError
+from fewlabel.common.run_folder import ENTRIES, is_ours
 from fewlabel.data import tables
 from fewlabel.data.classes import class_names
 from fewlabel.data.files import commonest_kind, kind_of
 from fewlabel.data.items import Items, Kind, Layout, Request, Source
 from fewlabel.data.placeholders import HELD_OUT, TRAINING, are_splits, keys_of
-from fewlabel.errors import InputError
-from fewlabel.run_folder import ENTRIES, is_ours
 
 POOL_FOLDERS = {"unlabeled", "unlabelled", "no_label"}
 SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini"}

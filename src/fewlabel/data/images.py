@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageFilter, ImageOps, UnidentifiedImageError
 
+from fewlabel.common.errors import InputError, first_line, needs_extra
 from fewlabel.data.items import Source, Unreadable
-from fewlabel.errors import InputError, first_line, needs_extra
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM", "JPEG2000")
 """Not all that Pillow knows: some, such as EPS, are programs."""

@@ -5,12 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from fewlabel.errors import InputError
-from fewlabel.record import LabelProblem
+from fewlabel.common.errors import InputError
 
 Kind = Literal["images", "texts", "audio", "features"]
 Source = Path | bytes | str | np.ndarray
@@ -18,6 +17,14 @@ Source = Path | bytes | str | np.ndarray
 MARK = "item"
 """The column of our files that finds an item again, wherever it has moved."""
 LOOSE_COLUMNS = 4
+
+
+class LabelProblem(NamedTuple):
+    """A label that was not used."""
+
+    id: str
+    label: str
+    problem: str
 
 
 class Unreadable(Exception):
@@ -105,7 +112,7 @@ class Items:
 
     def fingerprints(self) -> np.ndarray:
         """One number for each item, from what the model sees of it."""
-        return np.frombuffer(b"".join(digest[:8] for digest in self.hashed().digests), "<i8")
+        return np.fromiter(map(fingerprint_of, self.hashed().digests), np.int64)
 
     def marks(self) -> np.ndarray:
         """Like `fingerprints`, but the same whatever the other items are."""
@@ -186,6 +193,15 @@ class Items:
             keys=keys,
         )
 
+    def readable(self) -> Self:
+        """Refuses a set of which nothing is left."""
+        if not self:
+            name, reason = next(iter(self.skipped.items()))
+            raise InputError(
+                f"None of the {len(self.skipped):,} items could be read ({name!r}: {reason}). Check the data."
+            )
+        return self
+
     def require(self, kind: Kind) -> Self:
         if self.kind != kind:
             raise InputError(f"Found {self.kind} where {kind} are needed. Give the same kind of data throughout.")
@@ -199,6 +215,10 @@ class Items:
                 f"Found {matrix.shape[1]} features per item, but the training data has {width}. Give the same features."
             )
         return matrix
+
+
+def fingerprint_of(digest: bytes) -> int:
+    return int.from_bytes(digest[:8], "little", signed=True)
 
 
 def write_mark(number: int) -> str:

@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from fewlabel.common.errors import InputError, listing
 from fewlabel.data.classes import SEVERAL, class_key, class_names, several_labels
 from fewlabel.data.finding import Finder, Found
 from fewlabel.data.folders import METADATA, for_testing
-from fewlabel.data.items import MARK, Items, Layout, Request, read_mark
+from fewlabel.data.items import MARK, Items, LabelProblem, Layout, Request, read_mark
 from fewlabel.data.placeholders import resolve_minus_one, without_placeholders
 from fewlabel.data.tables import columns, names, roles, verdicts
 from fewlabel.data.tables.formats import read_table
-from fewlabel.errors import InputError, listing
-from fewlabel.record import LabelProblem
 
 GONE = "its item has changed or is gone"
 

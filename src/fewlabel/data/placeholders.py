@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
+from fewlabel.common.errors import InputError, listing
 from fewlabel.data.classes import NO_LABEL, class_key, class_names
 from fewlabel.data.items import Layout
-from fewlabel.errors import InputError, listing
 
 Labels = list[str | None]
 CERTAIN = re.compile(

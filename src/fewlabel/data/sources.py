@@ -2,29 +2,71 @@
 
 import glob
 import os
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeGuard
 
 import numpy as np
 from PIL import Image
 
+from fewlabel.common.errors import InputError
 from fewlabel.data import tables
-from fewlabel.data.arrays import array_labels, from_arrays, read_npz
+from fewlabel.data.arrays import read_npz
 from fewlabel.data.classes import settle
-from fewlabel.data.files import commonest_kind, kind_of
+from fewlabel.data.files import kind_of
 from fewlabel.data.folders import metadata_files, read_folder
-from fewlabel.data.images import upright_rgb
-from fewlabel.data.items import Items, Layout, Request, Source
+from fewlabel.data.items import Items, Layout, Request
+from fewlabel.data.objects import read_list, read_objects
 from fewlabel.data.placeholders import could_be_class, without_placeholders
-from fewlabel.data.texts import tidy
-from fewlabel.errors import InputError
 
 PathLike = str | os.PathLike[str]
 Data = Any
 """A path or glob; a data frame; an array, or a list of texts, paths or images; or such an `x` in a pair `(x, y)`."""
 OPEN = Layout()
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where a fit's items come from, and how they are read. `data` may also be items that were read already."""
+
+    data: Data
+    labels: PathLike | Sequence[PathLike] = ()
+    corrections: PathLike | Sequence[PathLike] = ()
+    unlabeled: Data | None = None
+    test: Data | None = None
+    id_column: str | None = None
+    label_column: str | None = None
+    input_columns: str | Sequence[str] = ()
+    sheet: str | None = None
+    no_label: str | Sequence[str] = ()
+    keep_class: str | Sequence[str] = ()
+
+    @classmethod
+    def pick(cls, settings: Mapping[str, Any]) -> Sources:
+        return cls(**{field.name: settings[field.name] for field in fields(cls) if field.name in settings})
+
+    @property
+    def layout(self) -> Layout:
+        inputs, no_label, keep_class = (
+            list(map(str, names if isinstance(names, list | tuple) else [names]))
+            for names in (self.input_columns, self.no_label, self.keep_class)
+        )
+        columns = self.id_column, self.label_column, inputs, self.sheet
+        return Layout(None, *columns, no_label=no_label, keep_class=keep_class)
+
+    def read(self) -> Items:
+        if isinstance(self.data, Items):
+            return self.data
+        files, fixes = self.labels, self.corrections
+        return read(
+            self.data, self.layout, label_files=files, corrections=fixes, pool=self.unlabeled, exclude=[self.test]
+        )
+
+    def read_as(self, layout: Layout) -> Items:
+        """Without their labels, and just as the model with this layout read them."""
+        others = [self.test, *listed(self.labels)]
+        return read(self.data, layout, pool=self.unlabeled, exclude=others, labeled=False)
 
 
 def read(
@@ -87,11 +129,11 @@ def _find(data: Data, request: Request, exclude: Collection[object]) -> Items:
         items = _read_path(data, request, {path.resolve() for path in others})
     elif isinstance(data, tuple) and len(data) == 2 and not isinstance(data[0], str | os.PathLike | Image.Image):
         y = np.asarray(data[1], dtype=None if isinstance(data[1], np.ndarray) else object)
-        items = _read_objects(
+        items = read_objects(
             data[0], Request(request.layout, label_headers=request.label_headers), y if request.labeled else None
         )
     else:
-        items = _read_objects(data, request, None)
+        items = read_objects(data, request, None)
     if not items and not items.skipped:
         where = f" in {data}" if is_path(data) else ""
         raise InputError(f"Found no items{where}. Give a folder of files, a table with a header row or an .npz file.")
@@ -129,63 +171,7 @@ def _read_path(pattern: PathLike, request: Request, excluded: set[Path]) -> Item
     if suffixes == {".npz"}:
         return read_npz(paths, request.labeled)
     if all(map(kind_of, suffixes)):
-        return _read_list(paths, request.layout)
+        return read_list(paths, request.layout)
     raise InputError(
         f"Cannot read {pattern}. Give a folder, or files of one kind: CSV, TSV, JSON Lines, xlsx, Parquet or .npz."
-    )
-
-
-def _read_objects(x: Any, request: Request, y: np.ndarray | None) -> Items:
-    if isinstance(x, np.ndarray) and (x.ndim != 1 or x.dtype.kind not in "UO"):
-        return from_arrays(x, y)
-    if hasattr(x, "with_format") and hasattr(x, "features"):  # A Hugging Face data set.
-        from datasets.table import embed_table_storage
-
-        x = embed_table_storage(x.with_format("arrow")[:]).replace_schema_metadata(x.features.arrow_schema.metadata)
-    if hasattr(x, "columns") and hasattr(x, "__arrow_c_stream__"):
-        from fewlabel.data.tables.formats import from_frame
-        from fewlabel.data.tables.rows import table_items
-
-        items = table_items(from_frame(x), "the table", Path(), request)
-    elif isinstance(x, Collection) and any(isinstance(entry, str | os.PathLike | Image.Image) for entry in x):
-        items = _read_list(list(x), request.layout)
-    elif isinstance(x, list | tuple) and not any(map(_is_given, x)):
-        items = _read_list(x, request.layout)
-    else:
-        raise InputError(
-            f"Cannot read data from this {type(x).__name__}. Give a path, an array, a data frame, "
-            "or a list of texts, paths or images."
-        )
-    if y is not None and items.skipped:
-        raise InputError(f"The row {next(iter(items.skipped))} has no input. Leave it out of both x and y.")
-    return items if y is None else replace(items, labels=array_labels(y, len(items)))
-
-
-def _is_given(entry: object) -> bool:
-    return not (entry is None or type(entry).__name__ == "NAType" or (isinstance(entry, float) and entry != entry))
-
-
-def _read_list(entries: Sequence[Any], layout: Layout) -> Items:
-    """A string is a text, unless the model takes files or all of the strings are named like files."""
-    given = {position: entry for position, entry in enumerate(entries) if _is_given(entry)}
-    names = [str(entry) for entry in given.values() if not isinstance(entry, Image.Image)]
-    has_images = len(names) < len(given)
-    strings_are_texts = layout.kind == "texts" or not (layout.kind or has_images or all(map(kind_of, names)))
-    ids: list[str] = []
-    content: list[Source] = []
-    for position, entry in given.items():
-        if isinstance(entry, Image.Image):
-            content.append(np.asarray(upright_rgb(entry)))
-        elif is_path(entry):
-            content.append(tidy(entry) if strings_are_texts and isinstance(entry, str) else _path(entry))
-        else:
-            raise InputError(
-                f"The entry at position {position} has the type {type(entry).__name__}. Give texts, paths or images."
-            )
-        ids.append(Path(entry).as_posix() if isinstance(content[-1], Path) else str(position))
-    has_texts = any(isinstance(source, str) for source in content)
-    kind = "images" if has_images else "texts" if has_texts else commonest_kind(names) or layout.kind
-    missing = {str(position): "the entry is empty" for position in range(len(entries)) if position not in given}
-    return Items(
-        ids, [None] * len(ids), content, Layout(kind or "images"), missing, by_position=has_images or has_texts
     )

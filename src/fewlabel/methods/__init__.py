@@ -2,7 +2,7 @@
 
 from fewlabel.methods.adamatch import AdaMatch
 from fewlabel.methods.alignment import AlignedPseudoLabeling, Alignment
-from fewlabel.methods.auto import Auto
+from fewlabel.methods.auto.method import Auto
 from fewlabel.methods.base import Method
 from fewlabel.methods.cgmatch import CGMatch
 from fewlabel.methods.consistency import VAT, MeanTeacher, PiModel, PseudoLabel
@@ -12,20 +12,20 @@ from fewlabel.methods.defixmatch import DeFixMatch
 from fewlabel.methods.fixmatch import FixMatch, FlexMatch
 from fewlabel.methods.freematch import FreeMatch
 from fewlabel.methods.fullmatch import FullFlex, FullMatch
+from fewlabel.methods.interface import Batch, Session, Step, Task
 from fewlabel.methods.marginmatch import MarginMatch
 from fewlabel.methods.mixmatch import MixMatch, ReMixMatch
 from fewlabel.methods.pseudo_labeling import PseudoLabeling, Term
 from fewlabel.methods.similarity import CoMatch, SimMatch
 from fewlabel.methods.soft_targets import ReFixMatch, SequenceMatch
 from fewlabel.methods.softmatch import SoftMatch
+from fewlabel.methods.state import CountGap, History, Queue, Running
 from fewlabel.methods.supervised import SemiSupervised, Supervised
 from fewlabel.methods.thresholds import AdaptiveThreshold, CurriculumThreshold, FixedThreshold
 from fewlabel.methods.uda import UDA
 from fewlabel.methods.ups import UPS
 from fewlabel.methods.weighting import SoftWeights
-from fewlabel.network import Network
-from fewlabel.state import CountGap, History, Queue, Running
-from fewlabel.types import Batch, Session, Step, Task
+from fewlabel.models.network import Network
 
 METHODS: dict[str, type[Method]] = {
     method.__name__.lower(): method

@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from fewlabel.config import Fraction
+from fewlabel.common.config import Fraction
 from fewlabel.methods.alignment import AlignedPseudoLabeling
+from fewlabel.methods.interface import Batch, Task
 from fewlabel.methods.pseudo_labeling import Term
-from fewlabel.types import Batch, Task
 
 
 class AdaMatch(AlignedPseudoLabeling):

@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from fewlabel.config import Momentum, Validated
+from fewlabel.common.config import Momentum, Validated
+from fewlabel.methods.interface import Task
 from fewlabel.methods.pseudo_labeling import PseudoLabeling
-from fewlabel.state import Queue, Running
-from fewlabel.types import Task
+from fewlabel.methods.state import Queue, Running
 
 AlignTarget = Literal["pool", "uniform", "prior", "labeled", "none"]
 MAX_OFFSET = 4.0

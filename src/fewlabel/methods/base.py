@@ -1,12 +1,12 @@
 """What a training loop needs from any method."""
 
 from collections.abc import Collection
-from typing import Any, ClassVar
+from typing import Any
 
 from torch import nn
 
-from fewlabel.config import Validated
-from fewlabel.types import Batch, Session, Step, Task
+from fewlabel.common.config import Validated
+from fewlabel.methods.interface import Batch, Session, Step, Task
 
 
 class Method(nn.Module):
@@ -23,8 +23,6 @@ class Method(nn.Module):
     `labeled_strong` of its labeled items, or `further`: as many other pool items as there are labeled ones."""
     warmup_steps: int = 0
     """The loop gives only labeled items for this many steps."""
-    guided: ClassVar[bool] = False
-    """Whether it follows the survey, and gets calibrated confidence and a fallback to the labels alone."""
     milestones: Collection[int] = ()
     """The loop calls `pause` when each of these numbers of steps is done."""
 

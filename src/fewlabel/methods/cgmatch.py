@@ -6,14 +6,14 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from fewlabel.config import Interval
-from fewlabel.losses import generalized_cross_entropy
+from fewlabel.common.config import Interval
 from fewlabel.methods.alignment import AlignedPseudoLabeling
+from fewlabel.methods.interface import Batch, Session, Task
+from fewlabel.methods.losses import generalized_cross_entropy
 from fewlabel.methods.pseudo_labeling import Term
+from fewlabel.methods.state import CountGap, Running
 from fewlabel.methods.thresholds import AdaptiveThreshold, CurriculumThreshold, FixedThreshold
 from fewlabel.methods.weighting import SoftWeights
-from fewlabel.state import CountGap, Running
-from fewlabel.types import Batch, Session, Task
 
 
 def default_window(task: Task) -> int:

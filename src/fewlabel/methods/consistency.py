@@ -9,11 +9,11 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
-from fewlabel.config import Fraction
-from fewlabel.losses import cross_entropy, kl_divergence, squared_error
+from fewlabel.common.config import Fraction
+from fewlabel.methods.interface import Batch, Step
+from fewlabel.methods.losses import cross_entropy, kl_divergence, squared_error
 from fewlabel.methods.passes import guess, quiet
 from fewlabel.methods.supervised import SemiSupervised
-from fewlabel.types import Batch, Step
 
 
 class Consistency(SemiSupervised):

@@ -6,8 +6,8 @@ from torch import nn
 
 from fewlabel.methods.fixmatch import FixMatch
 from fewlabel.methods.heads import turned, two_layers
+from fewlabel.methods.interface import Batch, Step, Task
 from fewlabel.methods.passes import joint_outputs
-from fewlabel.types import Batch, Step, Task
 
 
 class CRMatch(FixMatch):

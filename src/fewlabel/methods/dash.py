@@ -5,9 +5,9 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from fewlabel.losses import sharpen
+from fewlabel.methods.interface import Batch, Session, Task
+from fewlabel.methods.losses import sharpen
 from fewlabel.methods.pseudo_labeling import PseudoLabeling, Term
-from fewlabel.types import Batch, Session, Task
 
 HEADROOM = 1.0001
 

@@ -5,8 +5,8 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from fewlabel.methods.fixmatch import FixMatch
+from fewlabel.methods.interface import Batch, Task
 from fewlabel.methods.pseudo_labeling import Term
-from fewlabel.types import Batch, Task
 
 
 class DeFixMatch(FixMatch):

@@ -2,10 +2,10 @@
 
 from torch import Tensor, nn
 
-from fewlabel.config import Fraction
+from fewlabel.common.config import Fraction
+from fewlabel.methods.interface import Batch, Task
 from fewlabel.methods.pseudo_labeling import PseudoLabeling, Term
 from fewlabel.methods.thresholds import CurriculumThreshold, FixedThreshold
-from fewlabel.types import Batch, Task
 
 
 class FixMatch(PseudoLabeling):

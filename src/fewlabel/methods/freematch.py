@@ -5,11 +5,11 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from fewlabel.config import Fraction, Interval, Momentum
+from fewlabel.common.config import Fraction, Interval, Momentum
+from fewlabel.methods.interface import Batch, Task
 from fewlabel.methods.pseudo_labeling import PseudoLabeling, Term
+from fewlabel.methods.state import Running
 from fewlabel.methods.thresholds import AdaptiveThreshold
-from fewlabel.state import Running
-from fewlabel.types import Batch, Task
 
 
 class FreeMatch(PseudoLabeling):

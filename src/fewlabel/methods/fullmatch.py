@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from fewlabel.losses import weighted_mean
 from fewlabel.methods.fixmatch import FixMatch, FlexMatch
+from fewlabel.methods.interface import Batch
+from fewlabel.methods.losses import weighted_mean
 from fewlabel.methods.pseudo_labeling import Term
-from fewlabel.types import Batch
 
 CEILING = 0.95**2
 """A class with more probability than this is left out of both terms."""

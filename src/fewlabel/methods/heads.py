@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewlabel.types import Task
+from fewlabel.methods.interface import Task
 
 
 def two_layers(task: Task, outputs: int) -> nn.Module:

@@ -7,12 +7,12 @@ import torch.nn.functional as F
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from fewlabel.config import Fraction
+from fewlabel.common.config import Fraction
 from fewlabel.methods.fixmatch import FlexMatch
+from fewlabel.methods.interface import Batch, Session, Step, Task
 from fewlabel.methods.pseudo_labeling import Term
-from fewlabel.network import Network, as_network
-from fewlabel.state import LastCopy
-from fewlabel.types import Batch, Session, Step, Task
+from fewlabel.methods.state import LastCopy
+from fewlabel.models.network import Network, as_network
 
 SMOOTHING = 0.997
 FROZEN_SHARE = 0.1

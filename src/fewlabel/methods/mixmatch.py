@@ -5,14 +5,14 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
-from fewlabel.config import Fraction
-from fewlabel.losses import sharpen, squared_error
+from fewlabel.common.config import Fraction
 from fewlabel.methods.alignment import Alignment, AlignOptions
 from fewlabel.methods.heads import turned
+from fewlabel.methods.interface import Batch, Step, Task
+from fewlabel.methods.losses import sharpen, squared_error
 from fewlabel.methods.passes import batchnorms, guess, quiet
 from fewlabel.methods.supervised import SemiSupervised
-from fewlabel.network import as_network
-from fewlabel.types import Batch, Step, Task
+from fewlabel.models.network import as_network
 
 
 class MixMatch(SemiSupervised):

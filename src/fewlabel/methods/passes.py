@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from fewlabel.network import Outputs, as_network
+from fewlabel.models.network import Outputs, as_network
 
 
 def joint_logits(net: nn.Module, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewlabel.losses import cross_entropy
+from fewlabel.methods.interface import Batch, Step
+from fewlabel.methods.losses import cross_entropy
 from fewlabel.methods.passes import evaluating, guess, joint_logits
 from fewlabel.methods.supervised import SemiSupervised
-from fewlabel.types import Batch, Step
 
 
 @dataclass(frozen=True)

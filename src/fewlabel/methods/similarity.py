@@ -7,14 +7,14 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from fewlabel.config import Fraction, Momentum
+from fewlabel.common.config import Fraction, Momentum
 from fewlabel.methods.alignment import Alignment, AlignOptions
 from fewlabel.methods.heads import Projection
+from fewlabel.methods.interface import Batch, Step, Task
 from fewlabel.methods.passes import joint_outputs
 from fewlabel.methods.pseudo_labeling import Term
+from fewlabel.methods.state import LastCopy, Queue
 from fewlabel.methods.supervised import SemiSupervised
-from fewlabel.state import LastCopy, Queue
-from fewlabel.types import Batch, Step, Task
 
 
 class SimilarityMatch(SemiSupervised):

@@ -5,10 +5,10 @@ from functools import partial
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from fewlabel.losses import kl_divergence, sharpen
 from fewlabel.methods.fixmatch import FixMatch, FlexMatch
+from fewlabel.methods.interface import Batch
+from fewlabel.methods.losses import kl_divergence, sharpen
 from fewlabel.methods.pseudo_labeling import Term
-from fewlabel.types import Batch
 
 
 class ReFixMatch(FixMatch):

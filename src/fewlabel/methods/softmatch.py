@@ -5,11 +5,11 @@ from typing import Literal
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from fewlabel.config import Fraction
+from fewlabel.common.config import Fraction
 from fewlabel.methods.alignment import AlignedPseudoLabeling
+from fewlabel.methods.interface import Batch, Task
 from fewlabel.methods.pseudo_labeling import Term
 from fewlabel.methods.weighting import Shape, SoftWeights
-from fewlabel.types import Batch, Task
 
 
 class SoftMatch(AlignedPseudoLabeling):

@@ -5,7 +5,7 @@ from pydantic import NonNegativeFloat
 from torch import nn
 
 from fewlabel.methods.base import Method
-from fewlabel.types import Batch, Step
+from fewlabel.methods.interface import Batch, Step
 
 
 class Supervised(Method):

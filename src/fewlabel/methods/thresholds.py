@@ -7,8 +7,8 @@ of them fits any method's `trust`.
 import torch
 from torch import Tensor, nn
 
-from fewlabel.state import LastCopy, Running
-from fewlabel.types import Task
+from fewlabel.methods.interface import Task
+from fewlabel.methods.state import LastCopy, Running
 
 
 class FixedThreshold(nn.Module):

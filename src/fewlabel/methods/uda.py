@@ -5,11 +5,11 @@ from typing import Literal
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from fewlabel.config import Fraction
-from fewlabel.losses import cross_entropy, sharpen
+from fewlabel.common.config import Fraction
 from fewlabel.methods.fixmatch import FixMatch
+from fewlabel.methods.interface import Batch
+from fewlabel.methods.losses import cross_entropy, sharpen
 from fewlabel.methods.pseudo_labeling import Term
-from fewlabel.types import Batch
 
 
 class UDA(FixMatch):

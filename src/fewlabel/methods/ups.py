@@ -7,12 +7,12 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from fewlabel.config import Fraction, Momentum
-from fewlabel.losses import cross_entropy, weighted_mean
+from fewlabel.common.config import Fraction, Momentum
+from fewlabel.methods.interface import Batch, Session, Step, Task
+from fewlabel.methods.losses import cross_entropy, weighted_mean
 from fewlabel.methods.passes import joint_logits
 from fewlabel.methods.supervised import SemiSupervised
-from fewlabel.network import Network, as_network
-from fewlabel.types import Batch, Session, Step, Task
+from fewlabel.models.network import Network, as_network
 
 PASSES, NEGATIVE_TEMPERATURE, SMALLEST_QUOTA = 10, 2, 25
 

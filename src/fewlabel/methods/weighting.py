@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewlabel.state import Running
+from fewlabel.methods.state import Running
 
 Shape = Literal["truncated-gaussian", "gaussian", "laplacian", "quadratic", "linear"]
 SHAPES: dict[Shape, Callable[[Tensor, Tensor], Tensor]] = {

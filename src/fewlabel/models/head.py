@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewlabel.geometry import class_directions
+from fewlabel.models.geometry import class_directions
 
 
 class CosineHead(nn.Module):

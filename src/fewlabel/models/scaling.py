@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewlabel.geometry import between_classes, class_directions
+from fewlabel.models.geometry import between_classes, class_directions
 
 LUMA = (0.299, 0.587, 0.114)
 
@@ -29,9 +30,9 @@ class PixelScale(nn.Module):
         self.std.copy_(255 * torch.tensor(std))
         return self
 
-    def fit(self, images: Tensor) -> Self:
-        stride = max(images.numel() // 2**23, 1)
-        pixels = images[::stride].flatten(0, 2) / 255
+    def fit(self, images: Tensor, rows: np.ndarray) -> Self:
+        stride = max(len(rows) * images[0].numel() // 2**23, 1)
+        pixels = images[rows[::stride].copy()].flatten(0, 2) / 255
         return self.set(pixels.mean(0).tolist(), pixels.std(0).clamp(min=1 / 255).tolist())
 
     def forward(self, images: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from fewlabel.network import Network
+from fewlabel.models.network import Network
 
 GRID = 3
 

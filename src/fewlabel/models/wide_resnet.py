@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from fewlabel.network import GlobalAverage, Network
+from fewlabel.models.network import GlobalAverage, Network
 
 BLOCKS_PER_STAGE = 4
 

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fewlabel.common.sheets import from_text
 from fewlabel.data.classes import class_names
 from fewlabel.data.files import commonest_kind, kind_of
 from fewlabel.data.items import Kind
 from fewlabel.data.tables import cells
 from fewlabel.data.tables.cells import Column
-from fewlabel.sheets import from_text
 
 AUDIO_SIGNATURES = re.compile(rb"RIFF....WAVE|fLaC|ID3|OggS|FORM|\xff[\xe0-\xfe]", re.DOTALL)
 PROSE_LENGTH = 40

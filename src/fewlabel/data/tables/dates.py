@@ -6,8 +6,8 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 
+from fewlabel.common.errors import InputError
 from fewlabel.data.tables import cells
-from fewlabel.errors import InputError
 
 FORMATS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y"),

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import parse
 
+from fewlabel.common.errors import InputError, listing
 from fewlabel.data.files import kind_of
 from fewlabel.data.tables.names import among, plain
-from fewlabel.errors import InputError, listing
 
 Record = dict[str, Any]
 FIX = "Save the labels as a table with the columns id and label."

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fewlabel.common.errors import InputError, listing
 from fewlabel.data.classes import class_key, class_names
 from fewlabel.data.items import LOOSE_COLUMNS, Layout
 from fewlabel.data.tables import cells, marks, names, order
 from fewlabel.data.tables.dates import date_format, days
-from fewlabel.errors import InputError, listing
 
 MAX_CATEGORIES, LONGEST_CATEGORY = 100, 80
 FILLED, FEWEST_EMPTY = 0.8, 5

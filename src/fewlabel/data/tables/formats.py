@@ -12,13 +12,13 @@ from zipfile import BadZipFile
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fewlabel.common.errors import InputError, first_line
 from fewlabel.data.classes import class_names
 from fewlabel.data.files import refuse_swelling
 from fewlabel.data.items import Layout
 from fewlabel.data.tables import exports, names
 from fewlabel.data.tables.records import from_records, read_json
 from fewlabel.data.tables.sheets import read_delimited, read_workbook
-from fewlabel.errors import InputError, first_line
 
 DAMAGE = (OSError, ValueError, SyntaxError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from fewlabel.common.errors import InputError, listing
 from fewlabel.data.items import Kind, Layout, Request
 from fewlabel.data.tables import cells, features, names
 from fewlabel.data.tables.columns import (
@@ -16,7 +17,6 @@ from fewlabel.data.tables.columns import (
     keys_in,
     mean_length,
 )
-from fewlabel.errors import InputError, listing
 
 
 def required(table: pa.Table, wanted: Sequence[str], source: str) -> list[str]:

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from fewlabel.common.errors import InputError, listing
 from fewlabel.data.arrays import feature_items
 from fewlabel.data.items import Items, Layout, Request, Source
 from fewlabel.data.placeholders import resolve_minus_one
 from fewlabel.data.tables import cells, columns, features, names, roles, verdicts
 from fewlabel.data.texts import tidy
-from fewlabel.errors import InputError, listing
 
 
 def table_items(table: pa.Table, source: str, folder: Path, request: Request) -> Items:

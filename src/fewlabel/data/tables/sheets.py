@@ -12,9 +12,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from fewlabel.common.errors import InputError, needs_extra
 from fewlabel.data.files import refuse_zip_bomb, to_text
 from fewlabel.data.tables.names import plain
-from fewlabel.errors import InputError, needs_extra
 
 Rows = Iterator[tuple[int, list[str]]]
 """Rows with their line numbers."""

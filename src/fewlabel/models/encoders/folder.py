@@ -17,7 +17,7 @@ from typing import Any, Self
 import torch
 from safetensors.torch import load_file
 
-from fewlabel.errors import InputError, first_line
+from fewlabel.common.errors import InputError, first_line
 from fewlabel.models.encoders.hub import fetch
 
 WEIGHTS = "model.safetensors", "model-*.safetensors"

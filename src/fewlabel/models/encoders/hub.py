@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from fewlabel.errors import InputError, first_line
+from fewlabel.common.errors import InputError, first_line
 
 OFFLINE = "Connect and unset HF_HUB_OFFLINE, give a local folder with --encoder, or for images use --train scratch."
 

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from fewlabel.errors import InputError
+from fewlabel.common.errors import InputError
 from fewlabel.models.encoders.folder import T5_FAMILY, Encoder
 from fewlabel.models.encoders.pooling import POOLINGS, load_layer, total
 from fewlabel.models.encoders.text_recipe import TextRecipe

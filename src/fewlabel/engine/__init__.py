@@ -1,1 +1,0 @@
-"""The one training loop, for every method and every kind of data."""

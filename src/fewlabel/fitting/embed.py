@@ -1,0 +1,86 @@
+"""From items to tensors: embeddings, or the pixels and tokens of a network that learns its own."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+
+from fewlabel.common.progress import Reporter
+from fewlabel.data.items import Items
+from fewlabel.data.selection import Selection, without_copies
+from fewlabel.device import processes
+from fewlabel.fitting.read import require_classes
+from fewlabel.methods.auto.class_mix import given_mix
+from fewlabel.methods.auto.findings import Findings
+from fewlabel.models.kinds import Adapter
+from fewlabel.training.modes import Head, Mode
+from fewlabel.training.plan import Choices
+
+AFTER_EMBEDDING = 6
+"""Seconds that `--time` keeps back for all that follows."""
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """`inputs` has a row for each of `items`, and `selection` says which of them train."""
+
+    mode: Mode
+    items: Items
+    inputs: Tensor
+    selection: Selection
+    test: tuple[Items, Tensor] | None = None
+
+    def scaled(self, choices: Choices) -> Self:
+        self.mode.fit_scale(self.inputs, self.selection, choices.settings)
+        return self
+
+    def survey(self, choices: Choices) -> Findings:
+        def points(rows: np.ndarray) -> Tensor:
+            return self.mode.pipeline.scale(self.inputs[rows].to(choices.hardware.device))
+
+        settings, options, fixed = choices.settings, choices.options, points if self.mode.fixed_features else None
+        mix = given_mix(settings.class_mix, self.items.classes, choices.method, options)
+        return Findings(self.selection, fixed, mix, settings.seed, self.mode.labeling_noise, options.get("without"))
+
+
+def embed_items(
+    items: Items, test_items: Items | None, choices: Choices, began: float, reporter: Reporter, *, copies_once: bool
+) -> Embedded:
+    settings = choices.settings
+    if choices.hardware.fault:
+        reporter.note(choices.hardware.fault)
+    mode = choices.mode(items, settings)
+    items, test_items = items.hashed(), test_items and test_items.hashed()
+    if settings.time and mode.fixed_features and (adapter := mode.pipeline.adapter):
+        seconds = 0.92 * (began + settings.time - time.monotonic()) - AFTER_EMBEDDING
+        may_shrink = "image_size" not in settings.model_fields_set
+        _keep_to(seconds, adapter, [items, test_items] if test_items else [items], may_shrink, reporter)
+    test = None if test_items is None else mode.pipeline.read(test_items, reporter)
+    if test:
+        test[0].readable()
+    items, inputs = mode.pipeline.read(items, reporter)
+    require_classes(items)
+    selection = Selection.of(items.class_numbers(items.classes), without_copies(items) if copies_once else None)
+    return Embedded(mode, items, inputs, selection.limited(settings.max_pool, settings.seed), test).scaled(choices)
+
+
+def default_vectors(items: Items, reporter: Reporter, encoder: str | None = None) -> tuple[Items, Tensor]:
+    """The readable items, and what `--train head` would see of them."""
+    return Head(items, Head.Settings.pick({"encoder": encoder})).pipeline.read(items, reporter)
+
+
+def _keep_to(seconds: float, adapter: Adapter, parts: Sequence[Items], may_shrink: bool, reporter: Reporter) -> None:
+    """Make embedding take at most so long, or say that it cannot."""
+    end, side = time.monotonic() + seconds, adapter.side
+    while True:
+        needed = adapter.seconds_to_embed(parts)
+        share = processes.from_first((end - time.monotonic()) / needed if needed else 1)
+        if share >= 1 or not (may_shrink and adapter.shrink(share)):
+            break
+    if share < 0.9:
+        reporter.note(f"--time cannot be kept: embedding alone will take about {needed:,.0f} s. Ctrl-C stops it.")
+    if adapter.side != side:
+        reporter.note(f"To keep to --time, images are seen at {adapter.side} pixels, which costs accuracy.")

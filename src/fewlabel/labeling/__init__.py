@@ -1,0 +1,1 @@
+"""Helping a person to label: `suggest`, and the page of `review`."""

@@ -1,0 +1,1 @@
+"""Using a trained model. It needs neither the methods nor the training loop."""

@@ -1,1 +1,0 @@
-"""What the labels and the layout of the pool say together: classes, their mix, accuracy, and foreign items."""
