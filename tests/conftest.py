@@ -10,6 +10,7 @@ from hypothesis import settings
 from PIL import Image
 
 from fewlabel import cli
+from fewlabel.common.progress import Reporter
 
 # The tests run in two processes, which would get in each other's way with more threads.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -116,6 +117,14 @@ def save_benchmark(folder, seed=0):
     for number, name in enumerate(("train", "test")):
         x, _, truth = blobs((60, 60, 60), noise=2, seed=seed + number)
         np.savez(Path(folder, f"{name}.npz"), x=x, y=truth)
+
+
+class Notes(Reporter):
+    def __init__(self):
+        self.notes = []
+
+    def note(self, message):
+        self.notes.append(message)
 
 
 def accuracy(labels, truth):

@@ -88,7 +88,7 @@ def test_an_edited_method_runs_again_and_one_that_diverges_spoils_no_other(comma
 
 def test_true_labels_of_the_pool_and_test_set_do_not_reach_training(monkeypatch):
     save_benchmark("data")
-    plan = runner.Row.parse("cgmatch").plan(presets.find("cifar10-40-head"), "cifar10-40", {"steps": 20}, 0)
+    plan = runner.Row.parse("cgmatch").choices(presets.find("cifar10-40-head"), "cifar10-40", {"steps": 20}, 0)
     data = runner.Loaded.read(
         "cifar10", datasets.locate("cifar10", Path("data"), alone=True)(), None, plan, runner.Reporter()
     )
@@ -131,7 +131,7 @@ def test_a_folder_of_other_files_is_left_alone(command):
 
 
 def published(problem, method):
-    plan = runner.Row.parse(method).plan(presets.find(problem), problem, {}, 0)
+    plan = runner.Row.parse(method).choices(presets.find(problem), problem, {}, 0)
     task = Task(10, 50_000, plan.settings.steps, plan.settings.unlabeled_batch, range(10), 8, 8)
     return plan.settings.model_dump() | plan.method(task, **plan.options).options.model_dump()
 

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from conftest import blobs, read_csv
 
+import fewlabel
+
 
 def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
@@ -162,3 +164,11 @@ def test_help_does_not_import_pytorch():
     )
     assert b"--unlabeled" in result.stdout
     assert b"torch" not in result.stderr
+
+
+def test_predicting_imports_neither_training_nor_methods(features):
+    fewlabel.fit(features, "run", steps=2)
+    command = [sys.executable, "-X", "importtime", "-m", "fewlabel", "predict", "run", features, "--out", "out.csv"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "fewlabel.predicting" in imports
+    assert not any(f"fewlabel.{name}" in imports for name in ("training", "methods", "fitting"))

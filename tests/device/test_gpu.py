@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from conftest import blobs, sentences
+from conftest import Notes, accuracy, blobs, sentences
 
 import fewlabel
 from fewlabel.methods import METHODS
@@ -49,3 +49,32 @@ def test_photos_and_texts(photos, encoder, text_encoder, train):
     texts, topics = sentences(60)
     run = fewlabel.fit((texts, topics[:6] + [None] * 54), encoder=text_encoder, train=train, steps=20, device="cuda")
     assert run.table["label"] == topics
+
+
+def test_a_step_that_cannot_be_recorded_still_trains():
+    class Peeking(METHODS["fixmatch"]):
+        def forward(self, network, batch):
+            step = super().forward(network, batch)
+            step.loss.item()
+            return step
+
+    x, given, truth = blobs((80, 80, 80), noise=2)
+    settings = {"method": Peeking, "steps": 40, "device": "cuda"}
+    fallen = fewlabel.fit((x, given), cuda_graph=True, reporter=(told := Notes()), **settings)
+    assert any("could not be recorded" in note for note in told.notes)
+    np.testing.assert_allclose(
+        fallen.predict_proba(x), fewlabel.fit((x, given), **settings).predict_proba(x), atol=0.01
+    )
+    assert accuracy(fewlabel.fit((x, given), steps=40, device="cuda").table["label"], truth) > 0.8
+
+
+def test_a_full_gpu_gets_smaller_batches():
+    x, y = np.random.default_rng(0).random((600, 64, 64, 3)), np.array([0, 1, 2] * 2 + [-1] * 594)
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(2**30 / torch.cuda.mem_get_info()[1])
+    try:
+        run = fewlabel.fit((x, y), method="fixmatch", train="scratch", steps=12, reporter=(told := Notes()))
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert run.settings["unlabeled_batch"] < 448 and run.metrics["steps"] == 12
+    assert any("ran out of memory" in note for note in told.notes)

@@ -1,9 +1,11 @@
 """Several processes: one run under torchrun, and two runs on one cache."""
 
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -59,7 +61,8 @@ def torchrun(*arguments):
     return result.stdout
 
 
-def test_two_processes_match_one_on_the_same_global_batch():
+def test_two_processes_match_one_on_the_same_global_batch(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
     torchrun(__file__)
     first, second = (load_file(f"rank{rank}.safetensors") for rank in range(2))
     torch.testing.assert_close(first, second, atol=0, rtol=0)
@@ -77,13 +80,13 @@ def test_the_command_under_torchrun_embeds_in_shares_and_writes_once(photos, enc
 
 def test_writers_that_share_a_cache_do_not_corrupt_it():
     def fill(offset):
-        with cache.open_cache("shared-v1", "<f4") as store:
+        with closing(cache.Cache("shared-v1", "<f4")) as store:
             for number in range(offset, offset + 60):
                 store.put([(bytes([number]), np.full(500, number))])
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(fill, (0, 20, 40)))
-    with cache.open_cache("shared-v1", "<f4") as store:
+    with closing(cache.Cache("shared-v1", "<f4")) as store:
         assert all((store.get(bytes([number])) == number).all() for number in range(100))
 
 

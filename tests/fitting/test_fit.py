@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +16,8 @@ from sklearn.datasets import load_digits
 import fewlabel
 from fewlabel.data import images
 from fewlabel.models.encoders.folder import Encoder
+from fewlabel.training.learner import Learner
+from fewlabel.training.plan import Choices
 
 
 @pytest.mark.parametrize("method", ["cgmatch", "softmatch"])
@@ -175,6 +179,27 @@ def test_time_sets_the_steps_and_scales_the_warm_up():
     assert run.settings["time"] == 3
     assert run.settings["warmup_steps"] == run.settings["steps"] // 20
     assert run.metrics["steps"] > run.settings["warmup_steps"]
+
+
+@pytest.mark.parametrize("slowdown", [1, 3])
+def test_a_time_budget_is_used_and_kept_on_a_machine_that_slows_down(slowdown, monkeypatch):
+    """Only steps move this clock."""
+    clock, step = SimpleNamespace(now=0.0), Learner.step
+
+    def timed(learner, batch, progress):
+        clock.now += 0.25 * (slowdown if clock.now > 20 else 1)
+        return step(learner, batch, progress)
+
+    monkeypatch.setattr(Learner, "step", timed)
+    monkeypatch.setattr(time, "monotonic", lambda: clock.now)
+    run = fewlabel.fit(blobs([50] * 3)[:2], time="1m")
+    assert 57 < clock.now <= 60
+    assert run.metrics["steps"] == pytest.approx(75 + 155 / slowdown, abs=4)
+
+
+def test_resolved_settings_cannot_be_changed():
+    with pytest.raises(ValueError, match="frozen"):
+        Choices.check("auto", "head", {}).settings.steps = 5
 
 
 def test_a_newer_or_damaged_model_is_refused():

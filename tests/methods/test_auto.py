@@ -92,7 +92,7 @@ def test_labels_that_cut_across_the_clusters_are_followed():
     order = np.random.default_rng(0).permutation(1000)
     x, truth = np.c_[x, across][order], truth[order]
     auto, alone = (fewlabel.fit((x, few(truth, 80)), method=method) for method in ("auto", "supervised"))
-    assert accuracy(auto.table["label"], truth) > accuracy(alone.table["label"], truth) - 0.02
+    assert accuracy(auto.table["label"], truth) > max(accuracy(alone.table["label"], truth) - 0.02, 0.85)
 
 
 def test_labels_that_the_pool_cannot_explain_are_named_in_the_summary():
@@ -153,11 +153,13 @@ def test_a_pool_beyond_the_survey_and_beyond_training_is_labeled_and_sorted(monk
 @pytest.mark.parametrize("train", ["scratch", "finetune"])
 def test_a_trained_network_gets_a_rough_estimate(photos, encoder, train):
     options = {"encoder": encoder} if train == "finetune" else {"image_size": 16, "unlabeled_batch": 8}
-    estimate = fewlabel.fit(photos, train=train, steps=10, **options).metrics["estimate"]
-    assert estimate["basis"] == "rough"
-    assert 0 <= estimate["low"] <= estimate["accuracy"] <= estimate["high"] <= 1
+    run = fewlabel.fit(photos, train=train, steps=40, **options)
+    rows = zip(run.table["id"], run.table["label"], run.table["given_label"], strict=True)
+    right, estimate = np.mean([label in name for name, label, given in rows if not given]), run.metrics["estimate"]
+    assert (estimate["basis"], right) == ("rough", 1)
+    assert 1 / 3 < estimate["low"] < estimate["accuracy"] and estimate["high"] > 0.85
 
 
 def test_identical_items_are_no_obstacle():
     run = fewlabel.fit((np.ones((30, 3)), [0, 1] + [-1] * 28), "run", steps=5)
-    assert run.table["confidence"] == approx([0.5] * 30, abs=0.3)
+    assert run.table["confidence"] == approx([0.5] * 30, abs=0.02)

@@ -1,13 +1,11 @@
 """What holds for every method."""
 
 import copy
-import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from conftest import blobs
+from conftest import accuracy, blobs
 from torch import nn
 
 import fewlabel
@@ -146,11 +144,16 @@ def test_it_learns_on_features_and_repeats_itself_without_touching_the_global_se
 @pytest.mark.parametrize("name", METHODS)
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_it_trains_from_scratch(name, precision):
-    x, y = np.random.default_rng(0).random((120, 8, 8, 3)), np.array([0, 1, 2] * 2 + [-1] * 114)
-    sizes = {"steps": 4, "labeled_batch": 3, "unlabeled_batch": 5, "precision": precision}
-    run = fewlabel.fit((x, y), "run", method=name, train="scratch", **sizes)
-    assert json.loads(Path("run/metrics.json").read_text())["method"] == name
+    truth = np.arange(120) % 3
+    x = 0.8 * np.eye(3)[truth][:, None, None] + 0.2 * np.random.default_rng(0).random((120, 8, 8, 3))
+    steps = 100 if name == "ups" else 12  # It starts again several times.
+    sizes = {"steps": steps if precision == "float32" else 2, "labeled_batch": 6, "unlabeled_batch": 5}
+    sizes |= {"precision": precision, "batchnorm_momentum": 0.5}
+    run = fewlabel.fit((x, np.where(np.arange(120) < 6, truth, -1)), "run", method=name, train="scratch", **sizes)
     np.testing.assert_allclose(fewlabel.load("run").predict_proba(x), run.predict_proba(x), atol=0.05)
+    losses = [point["loss/labeled"] for point in run.history]
+    assert all(loss > 0 for loss in losses)
+    assert precision == "bfloat16" or accuracy(run.table["label"], truth) > 0.9
 
 
 @pytest.mark.parametrize("kind", [FixMatch, CGMatch, FreeMatch, METHODS["sequencematch"]])

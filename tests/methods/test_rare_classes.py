@@ -7,8 +7,7 @@ from conftest import blobs
 from test_auto import surveyed
 
 import fewlabel
-from fewlabel.methods.auto import findings as surveying
-from fewlabel.methods.auto import rare
+from fewlabel.methods.auto import findings, rare
 
 
 def overlapping(common, scarce, seed, labels=4):
@@ -44,9 +43,9 @@ def test_the_review_makes_a_rare_class_more_precise_and_less_sure(monkeypatch):
 
 @pytest.mark.parametrize("sample", [8000, 400])
 def test_a_model_learns_that_a_class_is_rare_and_the_run_says_so(sample, monkeypatch):
-    monkeypatch.setattr(surveying.Sample.draw.__func__, "__defaults__", (sample,))
+    monkeypatch.setattr(findings, "MAX_POOL", sample)
     run = fewlabel.fit(overlapping(600, 15, seed=0)[:2], "run")
-    assert any(warning.startswith("Probably rare in the pool") for warning in run.metrics["warnings"])
+    assert any(warning.startswith("Probably rare") for warning in run.metrics["warnings"])
     x, _, truth = overlapping(4000, 100, seed=100, labels=0)
     probs = fewlabel.load("run").predict_proba(x)
     precision, confidence, recall = scarce_class(probs.argmax(1), probs.max(1), truth)

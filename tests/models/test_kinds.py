@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 import soundfile
 import torch
-from conftest import read_csv, sentences
+from conftest import COLORS, read_csv, sentences
 from safetensors.torch import load_file
 
 import fewlabel
@@ -139,10 +139,13 @@ def test_a_missing_extra_names_its_install_command(module, name, extra, whisper,
 )
 def test_a_tuned_encoder_learns_and_predicts_offline(photos, encoder, settings, saved):
     shutil.copytree(encoder, "encoder")
-    run = fewlabel.fit(photos, "run", train="finetune", encoder="encoder", test="held_out", steps=15, **settings)
+    options = {"train": "finetune", "encoder": "encoder", **settings}
+    run = fewlabel.fit(photos, "run", test="held_out", steps=15, **options)
     assert run.metrics["test"]["accuracy"] == 1
     weights = load_file("run/model/weights.safetensors")
-    assert any(name.endswith(saved) and value.any() for name, value in weights.items())
+    untuned = fewlabel.fit(photos, steps=1, learning_rate=1e-12, **options).network.state_dict()
+    moved = [(weights[f"network.{name}"] - value).abs().max() for name, value in untuned.items() if saved in name]
+    assert min(moved) > 1e-6
     assert any("qkv.weight" in name for name in weights) == (settings.get("tune") == "all")
     shutil.rmtree("encoder")
     shutil.rmtree("cache")
@@ -165,5 +168,6 @@ def test_every_method_tunes(name, kind, photos, encoder, text_encoder, monkeypat
     texts, topics = sentences(20)
     data, chosen = (photos, encoder) if kind == "images" else ((texts, few(topics)), text_encoder)
     run = fewlabel.fit(data, method=name, train="finetune", encoder=chosen, steps=4, unlabeled_batch=4)
-    table = run.table
-    assert all(given in (None, label) for given, label in zip(table["given_label"], table["label"], strict=True))
+    assert any(value.any() for key, value in run.network.state_dict().items() if key.endswith(".up"))
+    truth = topics if kind == "texts" else [next(filter(name.__contains__, COLORS)) for name in run.table["id"]]
+    assert run.table["label"] == truth

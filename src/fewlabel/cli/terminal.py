@@ -17,10 +17,12 @@ class Terminal(Reporter):
     def __init__(self, quiet: bool, verbose: bool) -> None:
         # Users' names are never read as markup.
         self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=quiet)
-        self.verbose = verbose
+        self.verbose, self._last = verbose, ""
 
     def note(self, message: str) -> None:
-        self.console.print(message, soft_wrap=True)
+        if message != self._last:
+            self.console.print(message, soft_wrap=True)
+        self._last = message
 
     def settings(self, resolved: Mapping[str, Any]) -> None:
         pairs = (f"{key}={_short(value)}" for key, value in resolved.items() if value is not None)

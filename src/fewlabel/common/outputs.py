@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fewlabel.common import sheets, storage
+from fewlabel.common import run_folder, sheets, storage
 from fewlabel.common.errors import InputError, needs_extra
 
 Columns = Mapping[str, Sequence[Any]]
@@ -73,6 +73,8 @@ def prepare(path: Path, *, overwrite: bool) -> None:
         raise InputError(
             f"Cannot write a {path.suffix} file. End --out with one of {', '.join(filter(None, FORMATS))}."
         )
+    if path.name in run_folder.ENTRIES and run_folder.is_run(path.parent):
+        raise InputError(f"{path} is part of a run. Choose another --out.")
     FORMATS[path.suffix.lower()]({"id": []})
     if not overwrite and storage.holds_work(path):
         raise InputError(

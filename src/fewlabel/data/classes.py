@@ -107,7 +107,7 @@ def settle(items: Items, known: Sequence[str] = ()) -> Items:
     ]
     merged = [f"{name!r} as {new!r}" for name, new in renamed.items() if name != new]
     return replace(
-        items.noting(*[f"Read the class {', '.join(merged[:5])}{', ...' * (len(merged) > 5)}."] * bool(merged)),
+        items.noting(f"Read the class {', '.join(merged[:5])}{', ...' if merged[5:] else ''}.") if merged else items,
         labels=list(map(renamed.get, items.labels)),
         label_problems=(*items.label_problems, *problems),
         named=items.named - several_labels([*items.named, *counts], spelling.values()),

@@ -85,8 +85,8 @@ def _transformer_settings(encoder: Encoder) -> dict[str, Any]:
     if "message" in settings.get("modality_config", {}):
         raise ValueError("it puts texts into a chat template, which is not supported")
     changed = [key for key, plain in PLAIN_TRANSFORMER.items() if settings.get(key, plain) != plain]
-    for key in changed + [key for key in EXTRA_ARGUMENTS if settings.get(key)]:
-        raise ValueError(f"its setting {key}={settings[key]} is not supported")
+    if changed := changed + [key for key in EXTRA_ARGUMENTS if settings.get(key)]:
+        raise ValueError(f"its setting {changed[0]}={settings[changed[0]]} is not supported")
     return settings
 
 
@@ -128,6 +128,6 @@ def _require_module(encoder: Encoder, kind: str, path: str) -> None:
 def _poolings(settings: dict[str, Any]) -> tuple[str, ...]:
     named = settings.get("pooling_mode") or [name for flag, name in POOLING_FLAGS.items() if settings.get(flag)]
     names = (named,) if isinstance(named, str) else tuple(named) or ("mean",)
-    for name in set(names) - {*POOLINGS}:
-        raise ValueError(f"its pooling {name!r} is not supported")
+    if others := [name for name in names if name not in POOLINGS]:
+        raise ValueError(f"its pooling {others[0]!r} is not supported")
     return names
