@@ -24,6 +24,14 @@ def test_a_run_of_each_earlier_format_predicts_as_it_did(folder):
     np.testing.assert_allclose(predictions.probabilities.max(1), [float(row["confidence"]) for row in rows], atol=1e-3)
 
 
+def test_a_checkpoint_of_format_1_ends_as_its_run_would_have():
+    shutil.copytree(SAVED / "checkpoint-1", "run")
+    steps, sizes = [], {"steps": 20, "labeled_batch": 8, "unlabeled_batch": 8}
+    run = fewlabel.fit("run/items.csv", "run", resume=True, callback=lambda point: steps.append(point["step"]), **sizes)
+    assert steps[0] == 11
+    assert run.table["label"] == [row["label"] for row in read_csv(Path("run/unbroken.csv"))]
+
+
 def test_a_stored_run_gives_a_report_and_suggestions_without_its_data(command):
     shutil.copytree(SAVED / "format-2", "run")
     assert command("report", "run")[0] == command("suggest", "run", "-n", 3, "--out", "next.csv")[0] == 0
