@@ -30,7 +30,7 @@ def test_it_runs_on_what_is_at_hand_and_says_what_it_left_out(command, monkeypat
     monkeypatch.setitem(TASKS, "cancer", replace(TASKS["cancer"], conditions="wrong"))
     status, output, errors = command("bench", "yardstick", "--out", "out", "--seeds", 2, "--steps", 30)
     rows = read_csv(Path("out/results.csv"))
-    assert (status, len(rows), "Leaving out cifar10" in errors) == (0, 20, True)
+    assert (status, len(rows), "Leaving out cifar10" in errors) == (0, 28, True)
     accuracy = {
         name: np.mean([float(row["accuracy"]) for row in rows if row["method"] == name])
         for name in ("auto", "logistic")

@@ -26,6 +26,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 import fewlabel
 from fewlabel import InputError
 from fewlabel.common import sheets
+from fewlabel.common.config import Pretrained
 from fewlabel.common.progress import Reporter
 from fewlabel.data.items import Items, Layout
 from fewlabel.models.encoders.folder import BASIC_FILES, Encoder
@@ -45,7 +46,9 @@ def items_of(kind, content):
 
 
 def adapter_of(kind, encoder):
-    return find_adapter(kind, str(encoder), "cpu", "float32")
+    """It cuts a long text, as the libraries do."""
+    settings = {"device": "cpu", "encoder_precision": "float32", "text_windows": 1 if kind == "texts" else None}
+    return find_adapter(items_of(kind, []), Pretrained(encoder=str(encoder), **settings))
 
 
 def embedded(kind, encoder, content):

@@ -111,7 +111,10 @@ def test_tensorboard_gets_what_a_callback_gets(features):
 def test_the_cache_is_listed_and_cleared_without_touching_other_files(command, photos, encoder):
     fewlabel.fit(photos, encoder=encoder, steps=2)
     Path("cache/mine.sqlite").write_text("mine")
-    assert len(json.loads(command("cache", "--json")[1])["bytes"]) == 1
+    assert sorted(Path(name).suffix for name in json.loads(command("cache", "--json")[1])["bytes"]) == [
+        ".json",
+        ".sqlite",
+    ]
     assert "cleared" in command("cache", "--clear")[1]
     assert [file.name for file in Path("cache").iterdir()] == ["mine.sqlite"]
 

@@ -77,7 +77,7 @@ PerChannel = Annotated[tuple[PositiveFloat, PositiveFloat, PositiveFloat], Befor
 BatchSize = Annotated[int, Field(ge=1, le=65536)]
 Precision = Literal["auto", "float32", "bfloat16"]
 EncoderPrecision = Literal[Precision, "int8"]
-SurveyPart = Literal["smoothing", "refining", "mix", "doubts", "fallback"]
+SurveyPart = Literal["smoothing", "refining", "mix", "doubts", "fallback", "aspects", "trees"]
 ClassMix = Annotated[dict[str, PositiveFloat], BeforeValidator(_parse_mix)]
 Duration = Annotated[PositiveFloat, BeforeValidator(parse_duration)]
 
@@ -160,7 +160,4 @@ class Pretrained(Training):
     encoder: str | None = None
     encoder_precision: EncoderPrecision = "auto"
     image_size: Annotated[int, Field(ge=8, le=2048)] | None = None
-
-    @property
-    def of_encoder(self) -> tuple[str | None, str, str, int | None]:
-        return self.encoder, self.device, self.encoder_precision, self.image_size
+    text_windows: Annotated[int, Field(ge=1, le=256)] | None = None

@@ -9,6 +9,8 @@ from fewlabel.common import storage
 from fewlabel.common.errors import InputError
 
 MODEL, MODEL_JSON, DETAILS = "model", "model.json", "details"
+ENCODER, CAPTION_ENCODER = "encoder", "caption_encoder"
+"""Where a saved model has its encoders."""
 PREDICTIONS, METRICS, SKIPPED, LABEL_PROBLEMS = "predictions.csv", "metrics.json", "skipped.csv", "label_problems.csv"
 SETTINGS, RERUN, REPORT = "settings.json", "settings.toml", "report.html"
 ENTRIES = (MODEL, DETAILS, PREDICTIONS, SKIPPED, LABEL_PROBLEMS, SETTINGS, RERUN, METRICS, REPORT)

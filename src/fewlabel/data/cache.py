@@ -78,15 +78,15 @@ def made_once(name: str, make: Callable[[], bytes]) -> bytes:
 
 
 class Rows:
-    """A matrix that is filled in any order. Its width is that of the first rows put."""
+    """A matrix that is filled in any order. Its width and type are those of the first rows put."""
 
-    def __init__(self, count: int, dtype: str) -> None:
+    def __init__(self, count: int) -> None:
         self.count = count
-        self.values: np.ndarray = np.empty((0, 1), dtype)
+        self.values: np.ndarray = np.empty((0, 1), "u1")
 
     def put(self, rows: Sequence[int], values: np.ndarray) -> None:
         if rows and not len(self.values):
-            self.values = _allocate((self.count, values.shape[1]), self.values.dtype)
+            self.values = _allocate((self.count, values.shape[1]), values.dtype)
         if rows:
             self.values[rows] = values
 
@@ -116,6 +116,7 @@ def sizes() -> dict[str, int]:
     folder = cache_folder()
     entries = [
         *folder.glob("*-v[0-9]*.sqlite"),
+        *folder.glob("*-aspects-v[0-9]*.json"),
         *folder.glob("*-int8-v[0-9]*.onnx"),
         *(marker.parent for marker in folder.glob("datasets/*/.complete")),
     ]

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from fewlabel.data.items import Items, read_mark
+from fewlabel.data.items import BESIDE_BITS, Items, read_mark
 from fewlabel.data.texts import tidy
 
 Found = list[list[int]]
@@ -50,6 +50,11 @@ class Finder:
                 break
             for row in np.flatnonzero(np.isin(marks, missing)).tolist():
                 rows_of.setdefault(int(marks[row]), []).append(row)
+        if self.items.kind != "features" and (lost := {it >> BESIDE_BITS: it for it in numbers if it not in rows_of}):
+            # The columns beside the text or file have changed.
+            starts = self.items.fingerprints() >> BESIDE_BITS
+            for row in np.flatnonzero(np.isin(starts, list(lost))).tolist():
+                rows_of.setdefault(lost[int(starts[row])], []).append(row)
         return rows_of
 
     def _forms_of_marks(self) -> Iterator[np.ndarray]:
@@ -58,7 +63,7 @@ class Finder:
             loose = table[:, 1:][:, table[:, 1:].any(0)]
             for taken in product((False, True), repeat=loose.shape[1]):
                 yield table[:, 0] ^ np.bitwise_xor.reduce(loose[:, list(taken)], axis=1)
-        yield self.items.fingerprints()
+        yield self.items.identities()
 
     def keyed(self, columns: dict[str, list[str]]) -> Found:
         """By the values of columns that the data's table has too."""

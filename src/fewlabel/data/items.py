@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
@@ -17,6 +17,8 @@ Source = Path | bytes | str | np.ndarray
 MARK = "item"
 """The column of our files that finds an item again, wherever it has moved."""
 LOOSE_COLUMNS = 4
+BESIDE_BITS = 20
+"""The last bits of a mark stand for the other columns, so that the rest still finds the text if those change."""
 
 
 class LabelProblem(NamedTuple):
@@ -53,10 +55,39 @@ class Layout:
     """The numeric inputs that have a second feature to say that the value is missing."""
     sparse: Sequence[str] | None = None
     """The inputs that were often empty, if that is known."""
+    beside: Sequence[str] = ()
+    """The columns that are features beside a text or file. The four fields above are then about these."""
+    captions: Sequence[str] = ()
+    """The columns of prose beside a file."""
     no_label: Sequence[str] = ()
     """What the user says stands for no label."""
     keep_class: Sequence[str] = ()
     """What the user says is a class, whatever it looks like."""
+
+    @property
+    def beside_width(self) -> int:
+        return sum(len(self.categories.get(name, [name])) for name in self.beside) + len(self.gaps)
+
+
+@dataclass(frozen=True)
+class Beside:
+    """What a table says of each item beside its text or file."""
+
+    columns: np.ndarray
+    captions: np.ndarray
+    marks: np.ndarray
+    """A hash of both, of `BESIDE_BITS`."""
+    lacking: Sequence[str] = ()
+    """The layout's columns that the data does not have."""
+
+    @classmethod
+    def blank(cls, layout: Layout, count: int) -> Self:
+        columns = np.full((count, layout.beside_width), np.nan, np.float32)
+        return cls(columns, np.full(count, "", object), np.zeros(count, np.int64), [*layout.beside, *layout.captions])
+
+    def map(self, change: Callable[..., np.ndarray], *others: Self) -> Self:
+        names = "columns", "captions", "marks"
+        return replace(self, **{name: change(*(getattr(it, name) for it in (self, *others))) for name in names})  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -95,6 +126,7 @@ class Items:
     """For columns that a label file may share, the value of each id."""
     named: frozenset[str] = frozenset()
     """Classes that the data names, of which no item may be left."""
+    beside: Beside | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -110,13 +142,29 @@ class Items:
         names = {label for label in self.labels if label is not None}
         return sorted(names, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))
 
+    @property
+    def columns(self) -> np.ndarray | None:
+        """Numbers that each have a meaning of their own, which those of a long vector have not."""
+        if isinstance(self.content, np.ndarray):
+            return self.content if self.content.shape[1] <= max(128, 101 * (len(self.layout.inputs) - 1)) else None
+        return self.beside.columns if self.beside and self.layout.beside else None
+
+    def captions(self) -> Items:
+        """The texts beside the files, with the files' rows as ids."""
+        texts = {str(row): text for row, text in enumerate(self.beside.captions if self.beside else ()) if text}
+        return Items(list(texts), [None] * len(texts), list(texts.values()), Layout("texts"))
+
     def fingerprints(self) -> np.ndarray:
         """One number for each item, from what the model sees of it."""
         return np.fromiter(map(fingerprint_of, self.hashed().digests), np.int64)
 
     def marks(self) -> np.ndarray:
         """Like `fingerprints`, but the same whatever the other items are."""
-        return self.fingerprints() if self.row_marks is None else self.row_marks[:, 0]
+        return self.identities() if self.row_marks is None else self.row_marks[:, 0]
+
+    def identities(self) -> np.ndarray:
+        """Like `fingerprints`, with what stands beside each item. They must be `hashed`."""
+        return self.fingerprints() ^ self.beside.marks if self.beside else self.fingerprints()
 
     def class_numbers(self, classes: Sequence[str]) -> np.ndarray:
         """Each label's position in `classes`, or -1."""
@@ -135,6 +183,7 @@ class Items:
             content=content[list(rows)] if isinstance(content, np.ndarray) else [content[row] for row in rows],
             digests=self.digests and [self.digests[row] for row in rows],
             row_marks=None if self.row_marks is None else self.row_marks[list(rows)],
+            beside=self.beside and self.beside.map(lambda values: values[list(rows)]),
         )
 
     def skip(self, reasons: Mapping[int, str]) -> Self:
@@ -191,6 +240,7 @@ class Items:
             by_position=self.by_position or pool.by_position,
             row_marks=None if any(part is None for part in marks) else np.concatenate(marks),  # type: ignore[arg-type]
             keys=keys,
+            beside=self.beside and pool.beside and self.beside.map(lambda *both: np.concatenate(both), pool.beside),
         )
 
     def readable(self) -> Self:

@@ -56,7 +56,7 @@ def without_copies(items: Items) -> np.ndarray:
     """
     numbers = items.class_numbers(items.classes)
     labeled_first = np.argsort(numbers < 0, kind="stable")
-    _, first, group = np.unique(items.fingerprints()[labeled_first], return_index=True, return_inverse=True)
+    _, first, group = np.unique(items.identities()[labeled_first], return_index=True, return_inverse=True)
     numbers = numbers[labeled_first]
     disputed = group[(numbers >= 0) & (numbers != numbers[first][group])]
     return np.union1d(labeled_first[first], labeled_first[np.isin(group, disputed) & (numbers >= 0)])

@@ -16,7 +16,7 @@ from fewlabel.data.arrays import read_npz
 from fewlabel.data.classes import settle
 from fewlabel.data.files import kind_of
 from fewlabel.data.folders import metadata_files, read_folder
-from fewlabel.data.items import Items, Layout, Request
+from fewlabel.data.items import Beside, Items, Layout, Request
 from fewlabel.data.objects import read_list, read_objects
 from fewlabel.data.placeholders import could_be_class, without_placeholders
 
@@ -137,6 +137,8 @@ def _find(data: Data, request: Request, exclude: Collection[object]) -> Items:
     if not items and not items.skipped:
         where = f" in {data}" if is_path(data) else ""
         raise InputError(f"Found no items{where}. Give a folder of files, a table with a header row or an .npz file.")
+    if (layout := request.layout).kind and (layout.beside or layout.captions) and not items.beside:
+        items = replace(items, layout=replace(layout, kind=items.kind), beside=Beside.blank(layout, len(items)))
     return items
 
 

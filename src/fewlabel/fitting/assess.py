@@ -1,5 +1,6 @@
 """How far a trained model can be trusted, judged without any of the pool's labels."""
 
+import copy
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -19,8 +20,9 @@ from fewlabel.methods import Auto, Supervised
 from fewlabel.methods.auto import estimate
 from fewlabel.methods.auto.features import Features
 from fewlabel.methods.auto.findings import Findings
-from fewlabel.models.foreign import Verdict
+from fewlabel.methods.auto.ridge import temperature
 from fewlabel.models.network import Network
+from fewlabel.models.verdict import Verdict
 from fewlabel.predicting.classifier import Classifier
 from fewlabel.predicting.predictions import Predictions, score
 from fewlabel.runs.record import FLAGGED, Record
@@ -57,6 +59,8 @@ def assess_model(
     counts = {"labeled": model.labeled, "unlabeled": given[None], "skipped": len(items.skipped)}
     metrics: dict[str, Any] = {"counts": counts, "classes": model.classes}
     metrics |= {"labels": {name: given[name] for name in model.classes}, "method": plan.method_name}
+    if mixer := embedded.mode.pipeline.mixer:
+        metrics["aspects"] = mixer.weights()
     if embedded.test:
         tested = model.predictions(embedded.test[0], model.features(embedded.test[1]))
         metrics["test"], counted = score(tested, model.trained_on, model.labeled)
@@ -98,15 +102,22 @@ def _judge(network: Network, embedded: Embedded, found: Findings, trained: Train
     # A network's own features say nothing about labels that it has learned.
     survey = trained.prior.survey if trained.prior else found.survey
     metrics = estimate.held_out_scores(survey) if survey else {}
+    is_auto, columns = issubclass(trained.trainer.plan.asked, Auto), found.columns
+    if found.survey and is_auto:
+        verdict.revision = copy.deepcopy(found.revised.revision)
     if len(pool_logits):
+        if verdict.revision:
+            verdict.temperature.fill_(temperature(pool_logits, found.revised.sureness))
+        cells = None if columns is None else torch.from_numpy(columns[sample.pool])
+        probs = verdict(pool_logits, features[len(labels) :], cells)[0]
         if trained.prior:
-            guess = estimate.after_tuning(*trained.prior, pool_logits.argmax(1))
+            guess = estimate.after_tuning(*trained.prior, probs.argmax(1))
         elif survey:
-            guess = estimate.from_survey(survey, pool_logits.argmax(1))
+            guess = estimate.from_survey(survey, found.revised, probs.argmax(1))
         else:
             guess = _from_steadiness(trained.trainer, network, sample.pool, pool_logits)
-        if issubclass(trained.trainer.plan.method, Auto) and guess.basis == "labels":
-            verdict.temperature.fill_(estimate.temperature(pool_logits, guess.accuracy))
+        if verdict.revision:
+            verdict.revision.sharpness.fill_(1 / temperature(probs.clamp(min=1e-30).log(), guess.accuracy))
         metrics["estimate"] = {key: it if key == "basis" else round(it, 4) for key, it in guess._asdict().items()}
     model.verdict = verdict.to(model.hardware.device)
     return Judged(

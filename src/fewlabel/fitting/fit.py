@@ -83,7 +83,7 @@ def fit(
         if folder and writes:
             stack.enter_context(claimed(folder, [items, test_items], overwrite=overwrite, resume=resume))
         earlier = processes.from_first(Earlier.read(folder) if folder and writes and resume else Earlier())
-        choices = earlier.settle(choices)
+        choices = earlier.settle(choices, items.kind)
 
         embedded = embed_items(items, test_items, choices, began, reporter, copies_once=earlier.counts_copies_once)
         found = embedded.survey(choices)

@@ -11,6 +11,7 @@ from fewlabel.common.progress import Reporter
 from fewlabel.data.selection import Selection
 from fewlabel.fitting.embed import Embedded
 from fewlabel.methods import Supervised
+from fewlabel.methods.auto.revising import Revised
 from fewlabel.methods.auto.survey import Survey
 from fewlabel.models.network import Network
 from fewlabel.predicting.classifier import probabilities
@@ -20,7 +21,7 @@ from fewlabel.training.plan import Choices, Plan, resolve
 from fewlabel.training.trainer import Trainer
 from fewlabel.training.views import Substituted
 
-SHARED_SETTINGS = {"seed", "device", "encoder", "encoder_precision", "class_mix"}
+SHARED_SETTINGS = {"seed", "device", "encoder", "encoder_precision", "text_windows", "class_mix"}
 TAUGHT_SHARE, TEACHING_TIME = 0.7, 0.3
 
 
@@ -28,6 +29,7 @@ class Prior(NamedTuple):
     """The survey of the frozen encoder's embeddings, and the head's guesses for its pool items."""
 
     survey: Survey
+    revised: Revised
     guesses: Tensor
 
 
@@ -55,7 +57,7 @@ def start_from_head(
     else:
         start = _taught(tuner, probs[selection.pool], end, reporter)
     guesses = probs.argmax(1).cpu()[found.sample.pool]
-    return start, Prior(found.survey, guesses) if found.survey and len(guesses) else None
+    return start, Prior(found.survey, found.revised, guesses) if found.survey and len(guesses) else None
 
 
 def _head_choices(plan: Plan) -> Choices:

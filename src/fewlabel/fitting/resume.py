@@ -9,6 +9,7 @@ import numpy as np
 from fewlabel.common import run_folder
 from fewlabel.common.errors import InputError
 from fewlabel.common.run_folder import checksum
+from fewlabel.data.items import Kind
 from fewlabel.fitting.embed import Embedded
 from fewlabel.runs.record import Record
 from fewlabel.training.checkpoints import State
@@ -38,20 +39,25 @@ class Earlier:
         """A checkpoint of format 1 has a place for every copy of an item."""
         return not self.checkpoint or self.checkpoint.values["format_version"] > 1
 
-    def settle(self, choices: Choices) -> Choices:
-        """With what the earlier run chose by the clock or for want of memory."""
-        keys = {*BATCHES, *(["image_size"] if choices.settings.time else [])} - choices.given
-        settled = (
-            {key: self.identity["settings"][key] for key in keys - {*self.identity["given"]}} if self.identity else {}
+    def settle(self, choices: Choices, kind: Kind) -> Choices:
+        """With what the earlier run chose by the clock, by the data or for want of memory."""
+        theirs = dict(self.identity.get("settings", {}))
+        if theirs.get("encoder") and "text_windows" not in theirs:  # Format 1 read one window, in one aspect.
+            theirs |= {"text_windows": 1 if kind == "texts" else None, "without": theirs.get("without") or "aspects"}
+        keys = {*BATCHES, "encoder", "text_windows", "without", *(["image_size"] if choices.settings.time else [])}
+        settled = {key: theirs[key] for key in keys & theirs.keys() - choices.given - {*self.identity.get("given", ())}}
+        without = settled.pop("without", None)
+        options = (
+            {**choices.options, "without": without} if without and "without" in choices.options else choices.options
         )
-        return replace(choices, settings=choices.settings.model_copy(update=settled))
+        return replace(choices, settings=choices.settings.model_copy(update=settled), options=options)
 
     def confirm(self, embedded: Embedded, plan: Plan) -> dict[str, Any]:
         """This run's identity, which must be the earlier one's."""
         mine, theirs = _identity(embedded, plan), self.identity
         if not theirs:
             return mine
-        if (mine["ids"], mine["data"]) != (theirs["ids"], theirs["data"]):
+        if any(theirs.get(key, mine[key]) != mine[key] for key in ("ids", "data", "beside")):
             raise InputError(f"Cannot resume: the items or their labels have changed. {FIX}")
         for key, value in mine["settings"].items():
             before = theirs["settings"].get(key, value)
@@ -70,6 +76,7 @@ def _identity(embedded: Embedded, plan: Plan) -> dict[str, Any]:
         "given": sorted(plan.given),
         "ids": checksum(items.ids),
         "data": checksum([items.fingerprints().tobytes().hex(), *(label or "" for label in items.labels)]),
+        "beside": items.beside and checksum([items.beside.marks.tobytes().hex()]),
         "inputs": embedded.inputs[:: len(items) // 64 + 1].float().nan_to_num().mean(0).flatten()[:16].tolist(),
         "settings": {"method": plan.method_name, "train": plan.mode.name, **settings},
     }

@@ -39,7 +39,7 @@ def tabulate(
     halves = {"margin": confidence - second, "mean_confidence": mean, "variability": variability}
     arrays = {name: values.astype(np.float16) for name, values in halves.items()}
     arrays |= {"fingerprint": items.fingerprints(), "runner_up": predictions.leaders[:, 1].astype(np.int16)}
-    arrays |= {} if items.row_marks is None else {"mark": items.marks()}
+    arrays |= {} if items.row_marks is None and not items.beside else {"mark": items.marks()}
     return columns | ({MARK: found[MARK]} if MARK in found else {}), arrays
 
 

@@ -1,4 +1,4 @@
-"""Calibrating a network's answers, and scoring items for belonging to none of the classes."""
+"""Scoring items for belonging to none of the classes."""
 
 from typing import Self
 
@@ -70,17 +70,3 @@ def _regress(points: Tensor, target: Tensor) -> Tensor:
     if len(points) < points.shape[1]:
         return points.T @ torch.linalg.solve(points @ points.T + penalty * torch.eye(len(points)), target)
     return torch.linalg.solve(points.T @ points + penalty * torch.eye(points.shape[1]), points.T @ target)
-
-
-class Verdict(nn.Module):
-    """From logits and features to calibrated probabilities and the score for none of the classes."""
-
-    temperature: Tensor
-
-    def __init__(self, width: int, num_classes: int) -> None:
-        super().__init__()
-        self.register_buffer("temperature", torch.ones(()))
-        self.foreignness = Foreignness(width, num_classes)
-
-    def forward(self, logits: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
-        return (logits / self.temperature).softmax(1), self.foreignness(features)

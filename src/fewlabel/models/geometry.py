@@ -39,8 +39,13 @@ def nearest(points: Tensor, candidates: Tensor, count: int) -> tuple[Tensor, Ten
     return torch.cat(similarities), torch.cat(indices)
 
 
+def principal_axes(points: Tensor, count: int) -> Tensor:
+    """As columns, the `count` directions in which the points reach furthest from the origin."""
+    return torch.linalg.eigh((points.T @ points).double())[1][:, -count:].flip(1).float()
+
+
 def principal_components(points: Tensor, count: int) -> Tensor:
-    """The points along the `count` directions in which they reach furthest from the origin."""
+    """The points along their `principal_axes`."""
     if points.shape[1] > 2048 and len(points) > 2048:  # An exact solution would take too long.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
@@ -48,4 +53,4 @@ def principal_components(points: Tensor, count: int) -> Tensor:
     if len(points) < points.shape[1]:
         values, vectors = torch.linalg.eigh((points @ points.T).double())
         return (vectors * values.clamp(min=0).sqrt())[:, -count:].flip(1).float()
-    return points @ torch.linalg.eigh((points.T @ points).double())[1][:, -count:].flip(1).float()
+    return points @ principal_axes(points, count)

@@ -25,8 +25,10 @@ def hushed() -> Iterator[None]:
         logging.root.handlers[:] = handlers
 
 
-def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], free: Mapping[int, str]) -> Any:
-    """The model's protocol buffer. `free` names the axes of the example `inputs` that may have any length."""
+def to_onnx(
+    module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], free: tuple[Any, ...] | None = None
+) -> Any:
+    """The model's protocol buffer. `free` names the axes that may have any length, as `dynamic_shapes` does."""
     try:
         with hushed(), torch.no_grad():
             program = torch.onnx.export(
@@ -34,7 +36,7 @@ def to_onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[s
                 tuple(inputs.values()),
                 input_names=list(inputs),
                 output_names=outputs,
-                dynamic_shapes=(dict(free),) * len(inputs) if free else None,
+                dynamic_shapes=free,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:

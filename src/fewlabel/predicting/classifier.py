@@ -12,18 +12,18 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from fewlabel.common.errors import InputError, first_line
+from fewlabel.common.errors import InputError, first_line, listing
 from fewlabel.common.own_code import find_own
 from fewlabel.common.progress import Reporter
-from fewlabel.common.run_folder import MODEL, MODEL_JSON, complete
+from fewlabel.common.run_folder import CAPTION_ENCODER, ENCODER, MODEL, MODEL_JSON, complete
 from fewlabel.common.sheets import write_json
 from fewlabel.data.items import Items, Layout
 from fewlabel.data.sources import Data, PathLike, read
 from fewlabel.device import Hardware
-from fewlabel.models.foreign import Verdict
+from fewlabel.models.forest import Forest
 from fewlabel.models.inference import in_chunks
-from fewlabel.models.kinds.base import FOLDER
 from fewlabel.models.network import Builder, Network
+from fewlabel.models.verdict import Revision, Verdict
 from fewlabel.predicting.pipelines import PIPELINES, Pipeline
 from fewlabel.predicting.predictions import Predictions, scorable, score
 
@@ -60,7 +60,7 @@ class Classifier:
 
     def classify(self, data: Data, reporter: Reporter | None = None, *, probabilities: bool = True) -> Predictions:
         """Predictions for the readable items. The others are in the result's `items.skipped`."""
-        items, inputs = self.pipeline.read(read(data, self.layout, labeled=False), reporter or Reporter())
+        items, inputs = self._read(read(data, self.layout, labeled=False), reporter or Reporter())
         return self.predictions(items, self.features(inputs), probabilities=probabilities)
 
     def evaluate(
@@ -68,7 +68,16 @@ class Classifier:
     ) -> dict[str, Any]:
         """Score the labeled items of `data`. Classes are matched by name."""
         items = scorable(read(data, self.layout, label_files=labels, classes=self.classes), self.classes)
-        return self.score(*self.pipeline.read(items, reporter or Reporter()))
+        return self.score(*self._read(items, reporter or Reporter()))
+
+    def _read(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
+        if self.pipeline.mixer and items.beside and items.beside.lacking:
+            reporter.note(f"Going on without {listing(items.beside.lacking)}, which the model learned from.")
+        return self.pipeline.read(items, reporter)
+
+    @property
+    def has_trees(self) -> bool:
+        return bool(self.verdict and self.verdict.revision and self.verdict.revision.forest)
 
     def features(self, inputs: Tensor) -> Iterator[Tensor]:
         """For what `mode.read` returned, a block at a time."""
@@ -84,10 +93,12 @@ class Classifier:
 
     def predictions(self, items: Items, features: Iterable[Tensor], *, probabilities: bool = False) -> Predictions:
         items.readable()
-        parts = []
+        parts, start, columns = [], 0, items.columns if self.has_trees else None
         for block in features:
-            logits = self.logits(block)
-            probs, foreign = self.verdict(logits, block) if self.verdict else (logits.softmax(1), logits[:, 0] * 0)
+            logits, rows = self.logits(block), slice(start, start := start + len(block))
+            cells = None if columns is None else torch.tensor(columns[rows], device=block.device)
+            plain = logits.softmax(1), logits.new_zeros(len(block))
+            probs, foreign = self.verdict(logits, block, cells) if self.verdict else plain
             leading, leaders = probs.topk(2)
             parts.append(
                 [part.cpu().numpy() for part in (leaders, leading, foreign, probs if probabilities else leading[:, :0])]
@@ -98,7 +109,10 @@ class Classifier:
         return score(self.predictions(items, self.features(inputs)), self.trained_on, self.labeled)[0]
 
     def _layers(self) -> nn.Module:
-        return nn.ModuleDict({"scale": self.pipeline.scale, "network": self.network, "verdict": self.verdict})  # type: ignore[dict-item]
+        layers = {"scale": self.pipeline.scale, "network": self.network, "verdict": self.verdict}
+        return nn.ModuleDict(
+            {name: it for name, it in (layers | {"mixer": self.pipeline.mixer}).items() if it is not None}
+        )
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -115,8 +129,9 @@ class Classifier:
             "layout": asdict(self.layout),
             "labeled": self.labeled,
         }
-        if adapter := self.pipeline.adapter:
-            adapter.encoder.copy_to(folder / FOLDER)
+        for name, adapter in ((ENCODER, self.pipeline.adapter), (CAPTION_ENCODER, self.pipeline.captioner)):
+            if adapter:
+                adapter.encoder.copy_to(folder / name)
         write_json(folder / MODEL_JSON, description)
 
     @classmethod
@@ -141,13 +156,17 @@ class Classifier:
             training = Layout(**saved["layout"]), weights.pop("trained_on").numpy(), saved["labeled"]
             model = cls(saved["classes"], pipeline, network, hardware, *training, saved["own_network"])
             if (cores := weights.get("verdict.foreignness.cores")) is not None:
-                model.verdict = Verdict(cores.shape[1], len(model.classes))
+                forest = Forest() if "verdict.revision.forest.roots" in weights else None
+                revision = Revision(len(cores), forest) if "verdict.revision.factors" in weights else None
+                model.verdict = Verdict(cores.shape[1], len(model.classes), revision)
             model._layers().load_state_dict(weights)
         except InputError:
             raise
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise InputError(f"The model in {folder} is damaged ({first_line(error)}). Copy or fit it again.") from None
-        hardware.place(model._layers()).eval()
+        for name, layer in model._layers().eval().named_children():
+            if name != "mixer":  # It works on the cache's rows, on the CPU.
+                hardware.place(layer)
         return model
 
 

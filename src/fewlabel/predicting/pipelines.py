@@ -12,11 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from fewlabel.common.progress import Reporter
+from fewlabel.common.run_folder import CAPTION_ENCODER, ENCODER
 from fewlabel.data.items import Items
 from fewlabel.device import Hardware
 from fewlabel.models.head import CosineHead
 from fewlabel.models.kinds import Adapter, TunableAdapter, restore_adapter
 from fewlabel.models.kinds.images import read_pixels
+from fewlabel.models.mixer import CAPTION, COLUMNS, MAIN, Mixer
 from fewlabel.models.network import Builder, Network, as_network
 from fewlabel.models.scaling import FeatureScale, PixelScale
 from fewlabel.models.small_cnn import small_cnn
@@ -36,6 +38,9 @@ class Pipeline(ABC):
     scale: nn.Module
     """Turns what `read` returns into the network's input. It is saved with the network."""
     adapter: Adapter | None = None
+    captioner: Adapter | None = None
+    """For the texts beside a table's files."""
+    mixer: Mixer | None = None
 
     @classmethod
     @abstractmethod
@@ -66,10 +71,6 @@ class Pipeline(ABC):
         """The network, split where its features are."""
         return network.body, network.classifier
 
-    def frozen_layers(self) -> tuple[nn.Module, ...]:
-        """Those that `read` applies, for an export to put in front."""
-        return ()
-
 
 class Vectors(Pipeline):
     """An encoder's frozen embeddings, or the user's own features."""
@@ -82,12 +83,50 @@ class Vectors(Pipeline):
 
     @classmethod
     def restore(cls, saved: Mapping[str, Any], folder: Path, hardware: Hardware) -> Self:
-        return cls(restore_adapter(saved, folder, hardware) if "encoder" in saved else None, saved["width"])
+        adapter = restore_adapter(saved, folder / ENCODER, hardware) if "encoder" in saved else None
+        pipeline = cls(adapter, saved["width"])
+        if saved.get("captioner"):
+            pipeline.captioner = restore_adapter(saved["captioner"], folder / CAPTION_ENCODER, hardware)
+        pipeline.mixer = Mixer.at(saved.get("mixer", ())) or None
+        return pipeline
 
     def description(self) -> dict[str, Any]:
-        return {"width": len(self.scale.center)} | (self.adapter.description() if self.adapter else {})
+        described = {"width": len(self.scale.center)} | (self.adapter.description() if self.adapter else {})
+        mixed = {
+            "captioner": self.captioner and self.captioner.description(),
+            "mixer": [it.place for it in self.mixer or ()],
+        }
+        return described | (mixed if self.mixer else {})
+
+    def use(self, mixer: Mixer) -> None:
+        self.mixer, self.captioner = mixer, self.captioner if CAPTION in mixer.sources else None
+
+    def widths(self, items: Items) -> dict[str, dict[str, int]]:
+        """Of each source's aspects."""
+        adapters = {MAIN: self.adapter, CAPTION: self.captioner}
+        widths = {source: adapter.aspects for source, adapter in adapters.items() if adapter}
+        return widths if items.columns is None else widths | {COLUMNS: {COLUMNS: items.columns.shape[1]}}
+
+    def read_sources(self, items: Items, reporter: Reporter) -> tuple[Items, dict[str, Tensor]]:
+        """Each source's aspects, or once there is a mixer what it makes of them. An item may lack all but the first."""
+        assert self.adapter
+        mix = self.mixer or (lambda _, numbers: numbers)
+        items, main = self.adapter.vectors(items, reporter, partial(mix, MAIN))
+        sources = {MAIN: main}
+        if self.captioner:
+            lacking = mix(CAPTION, torch.full((1, sum(self.captioner.aspects.values())), torch.nan))
+            sources[CAPTION] = lacking.repeat(len(items), 1)
+            if captions := items.captions():
+                captions, vectors = self.captioner.vectors(captions, reporter, partial(mix, CAPTION))
+                sources[CAPTION][list(map(int, captions.ids))] = vectors
+        if items.columns is not None and (not self.mixer or COLUMNS in self.mixer.sources):
+            sources[COLUMNS] = mix(COLUMNS, torch.from_numpy(items.columns))
+        return items, sources
 
     def read(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
+        if self.mixer:
+            items, parts = self.read_sources(items, reporter)
+            return items, torch.cat(list(parts.values()), dim=1) if items and len(parts) > 1 else parts[MAIN]
         if self.adapter:
             return self.adapter.vectors(items, reporter)
         return items, torch.from_numpy(np.require(items.features(len(self.scale.center)), requirements="W"))
@@ -101,9 +140,6 @@ class Vectors(Pipeline):
 
     def halves(self, network: Network) -> tuple[nn.Module, nn.Module]:
         return nn.Identity(), network
-
-    def frozen_layers(self) -> tuple[nn.Module, ...]:
-        return self.adapter.layers() if isinstance(self.adapter, TunableAdapter) else ()
 
 
 class TunedEncoder(Pipeline):
@@ -123,7 +159,7 @@ class TunedEncoder(Pipeline):
 
     @classmethod
     def restore(cls, saved: Mapping[str, Any], folder: Path, hardware: Hardware) -> Self:
-        return cls(restore_adapter(saved, folder, hardware), saved["tune"], hardware)
+        return cls(restore_adapter(saved, folder / ENCODER, hardware), saved["tune"], hardware)
 
     def description(self) -> dict[str, Any]:
         return self.adapter.description() | {"tune": self.tune}

@@ -70,6 +70,8 @@ class Plan(Choices):
 
     plain_settings: Training
     """Without those that the method prefers."""
+    asked: type[Method]
+    """The user's method, which gives way to `Supervised` where there is no pool."""
 
     def supervised(self) -> Self:
         """As if the user had asked for the labels alone."""
@@ -98,7 +100,7 @@ def resolve(choices: Choices, mode: Mode, selection: Selection, preferred: Mappi
     )
     preferred = {key: value for key, value in preferred.items() if not (key == "steps" and base.time)}
     settings, plain = (base.with_defaults(mode.defaults(base, selection, wishes)) for wishes in (preferred, {}))
-    plan = Plan(**vars(replace(choices, settings=settings)), plain_settings=plain)
+    plan = Plan(**vars(replace(choices, settings=settings)), plain_settings=plain, asked=choices.method)
     return plan if len(selection.pool) else replace(plan, method=Supervised, options={})
 
 

@@ -31,6 +31,8 @@ class Condition:
     pool: int = MAX_POOL
     groups: int = 0
     """Merge the classes at random into this many."""
+    at_random: int = 0
+    """Label so many items whatever their class, in place of `labels`."""
 
     def draw(self, truth: np.ndarray, seed: int) -> Draw:
         rng = np.random.default_rng(seed)
@@ -41,6 +43,8 @@ class Condition:
         members = [rng.permutation(np.flatnonzero(truth == label)) for label in range(truth.max() + 1)]
         rank = np.linspace(0, 1, len(members))
         counts = np.maximum(np.rint(self.labels * self.label_skew ** -rng.permutation(rank)), 1).astype(int)
+        if self.at_random:
+            counts = np.bincount(rng.permutation(truth)[: self.at_random], minlength=len(members)).clip(min=1)
         counts[known:] = 0
         labeled = np.concatenate([rows[:count] for rows, count in zip(members, counts, strict=True)])
 
@@ -63,6 +67,8 @@ class Condition:
 CONDITIONS = {
     "1": Condition(labels=1),
     "4": Condition(),
+    "10": Condition(labels=10),
+    "random60": Condition(at_random=60),
     "25": Condition(labels=25),
     "skew3": Condition(pool_skew=3),
     "skew20": Condition(pool_skew=20),

@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,13 +14,15 @@ from sklearn.metrics import roc_auc_score
 from fewlabel.bench.results import Result, Results
 from fewlabel.bench.runner import code_hash
 from fewlabel.bench.yardstick.conditions import CONDITIONS, FOREIGN, Draw
-from fewlabel.bench.yardstick.peers import PEERS
+from fewlabel.bench.yardstick.peers import PEERS, Problem, with_all_labels
 from fewlabel.bench.yardstick.tables import BASELINE, write_tables
-from fewlabel.bench.yardstick.tasks import TASKS, embedded
+from fewlabel.bench.yardstick.tasks import TASKS
 from fewlabel.common.config import SurveyPart, parse_row
 from fewlabel.common.errors import InputError, first_line
 from fewlabel.common.progress import Reporter
 from fewlabel.common.scores import calibration_error
+from fewlabel.data.items import Items
+from fewlabel.fitting.embed import default_vectors
 from fewlabel.fitting.fit import fit
 from fewlabel.models.scaling import FeatureScale
 from fewlabel.runs.record import FLAGGED
@@ -27,8 +30,10 @@ from fewlabel.training.plan import Choices
 
 FIRST_DRAW = 10
 """No draw from here to 99 had a part in choosing a default."""
+ALL_LABELS = "all-labels"
+OTHERS = (*PEERS, ALL_LABELS)
 ROWS = {
-    "yardstick": [*PEERS, "auto"],
+    "yardstick": [*PEERS, ALL_LABELS, "auto"],
     "yardstick-ablation": [
         "auto",
         *(f"auto without={part}" for part in get_args(SurveyPart)),
@@ -49,7 +54,7 @@ def run_yardstick(
     """Make the runs that `out` lacks, write the tables of all that it holds, and return the first of them."""
     rows = {row.strip(): parse_row(row) for row in (BASELINE, *(methods or ROWS[name]))}
     codes = {
-        title: "" if method in PEERS else code_hash(Choices.check(method, "head", {**given, **settings}))
+        title: "" if method in OTHERS else code_hash(Choices.check(method, "head", {**given, **settings}))
         for title, (method, settings) in rows.items()
     }
     results = Results(out.expanduser(), name, given)
@@ -68,17 +73,17 @@ def run_yardstick(
         except InputError as error:
             reporter.note(f"Leaving out {dataset}. {error}")
             continue
-        vectors, truth = embedded(items, reporter)
+        items, vectors = default_vectors(items, reporter)
+        truth = items.class_numbers(items.classes)
         with reporter.job(dataset) as report:
             for done, (cell, seed, title) in enumerate(runs):
-                draw, (method, settings), began = (
-                    CONDITIONS[cell].draw(truth, FIRST_DRAW + seed),
-                    rows[title],
-                    time.monotonic(),
-                )
-                score, shared = (_peer, {}) if method in PEERS else (_ours, {**given, "seed": seed})
+                draw, (method, settings) = CONDITIONS[cell].draw(truth, FIRST_DRAW + seed), rows[title]
+                drawn, began = labeled_as(items, draw), time.monotonic()
                 result = {"problem": f"{dataset}-{cell}", "method": title, "seed": seed, "code": codes[title]}
-                result |= score(method, vectors[draw.rows], draw, **shared | settings)
+                if method in OTHERS:
+                    result |= _peer(method, drawn, vectors[draw.rows], draw, **settings)
+                else:
+                    result |= _ours(method, drawn, draw, **{**given, "seed": seed} | settings)
                 results.add(result | {"seconds": round(time.monotonic() - began, 2)})
                 report(done / len(runs))
     return write_tables(results.folder, name, results.all(), list(rows))
@@ -88,24 +93,41 @@ def _scored(draw: Draw) -> np.ndarray:
     return (draw.given < 0) & (draw.truth != FOREIGN)
 
 
-def _peer(method: str, x: torch.Tensor, draw: Draw, **settings: Any) -> Result:
+def labeled_as(items: Items, draw: Draw) -> Items:
+    """The drawn items, with the given labels alone."""
+    labels = [None if number < 0 else str(number) for number in draw.given.tolist()]
+    return replace(items.take(draw.rows.tolist()), labels=labels, notes=(), named=frozenset())
+
+
+def _scores(scores: np.ndarray, draw: Draw) -> Result:
+    scores, truth = scores[_scored(draw)], draw.truth[_scored(draw)]
+    auc = roc_auc_score(truth, np.nan_to_num(scores[:, 1] - scores[:, 0])) if scores.shape[1] == 2 else None
+    return {"accuracy": float((scores.argmax(1) == truth).mean()), "auc": auc}
+
+
+def _peer(method: str, items: Items, x: torch.Tensor, draw: Draw, **settings: Any) -> Result:
     points = FeatureScale(x.shape[1]).fit(x, torch.from_numpy(draw.given))(x).numpy()
     try:
         with warnings.catch_warnings(action="ignore"):  # They warn when they stop at their limit of steps.
-            labels = PEERS[method](points, draw.given, **{key: float(value) for key, value in settings.items()})
+            if method == ALL_LABELS:
+                scores, known = np.zeros((len(x), draw.truth.max() + 1)), draw.truth != FOREIGN
+                scores[known] = with_all_labels(points[known], draw.truth[known])
+                return _scores(scores, draw)
+            numbers = {key: float(value) for key, value in settings.items()}
+            found = PEERS[method](Problem(items, points, draw.given), **numbers)
     except (TypeError, ValueError) as error:
         raise InputError(f"Cannot run {method}: {first_line(error)}. Check its settings.") from None
-    return {"accuracy": float((labels == draw.truth)[_scored(draw)].mean())}
+    return {"accuracy": None} if found is None else _scores(found, draw)
 
 
-def _ours(method: str, x: torch.Tensor, draw: Draw, **settings: Any) -> Result:
-    run, scored, pool = fit((x.numpy(), draw.given), method=method, **settings), _scored(draw), draw.given < 0
-    right = (np.array(run.table["label"], dtype=int) == draw.truth)[scored]
+def _ours(method: str, items: Items, draw: Draw, **settings: Any) -> Result:
+    run, scored, pool = fit(items, method=method, **settings), _scored(draw), draw.given < 0
+    guesses, confidence = np.array(run.table["label"], dtype=int), np.array(run.table["confidence"])
+    right = (guesses == draw.truth)[scored]
     suspect = np.array([(doubt or 0) > FLAGGED for doubt in run.table["label_doubt"]])[~pool]
     wrong, foreign = (draw.given != draw.truth)[~pool], (draw.truth == FOREIGN)[pool]
-    return {
-        "accuracy": float(right.mean()),
-        "ece": calibration_error(np.array(run.table["confidence"])[scored], right),
+    return _scores(np.eye(len(run.classes))[guesses] * confidence[:, None], draw) | {
+        "ece": calibration_error(confidence[scored], right),
         "estimate": run.metrics["estimate"],
         "auroc": roc_auc_score(foreign, np.array(run.table["none_of_these"])[pool]) if foreign.any() else None,
         "labels": {"wrong": int(wrong.sum()), "flagged": int(suspect.sum()), "both": int((wrong & suspect).sum())},

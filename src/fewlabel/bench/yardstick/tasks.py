@@ -1,7 +1,7 @@
-"""The yardstick's data sets, as embeddings with true classes."""
+"""The yardstick's data sets, as items with their true classes."""
 
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -30,6 +30,17 @@ def _only(root: Path, pattern: str) -> Path:
     if not (found := sorted(root.glob(pattern))):
         raise InputError(f"Found no {pattern} in {root}.")
     return found[0]
+
+
+def _table(name: str, without: Sequence[str] = ()) -> Callable[[Path], Items]:
+    """From the one table in the folder of this name."""
+
+    def load(root: Path) -> Items:
+        path = _only(root, f"{name}/all.*")
+        header = path.read_text(encoding="utf-8").partition("\n")[0].split(",") if without else []
+        return read(path, Layout(inputs=[column for column in header if column not in ("label", *without)]))
+
+    return load
 
 
 def _recordings(root: Path) -> Items:
@@ -90,4 +101,17 @@ TASKS = {
     "banking77": Task(lambda root: read(_only(root, "banking77*/train.csv")), "1 4 25 skew20 foreign wrong"),
     "spoken": Task(_recordings, "1 4 25 skew20 skew100 pool100", held_out=True),
     "speakers": Task(_speakers, "4 25", "4", held_out=True),
+    "roles": Task(_table("abstract-roles"), "10", "10"),
+    "emotions": Task(_table("emotion-stories"), "10"),
+    "chinese": Task(_table("chinese-reviews", ["sentiment"]), "10", "10"),
+    "reviews": Task(_table("review-sentences"), "10", held_out=True),
+    "german": Task(_table("german-news"), "10", held_out=True),
+    "solar": Task(_table("solar-cells"), "4", "4"),
+    "coffee": Task(_table("coffee-leaves"), "4", held_out=True),
+    "grocery": Task(_table("grocery"), "4", held_out=True),
+    "bank": Task(_table("bank-marketing", ["duration"]), "random60", "random60"),
+    "adult": Task(_table("adult"), "random60", held_out=True),
+    "clothing": Task(_table("clothing-reviews"), "random60", "random60"),
+    "clothingtext": Task(_table("clothing-reviews", ["title", "age", "rating", "department"]), "random60"),
+    "clothingcolumns": Task(_table("clothing-reviews", ["text", "title"]), "random60"),
 }

@@ -72,7 +72,7 @@ def inputs(table: pa.Table, candidates: list[str], layout: Layout, source: str) 
             return kind, chosen
         if all(is_prose(table[name]) for name in chosen):
             return "texts", chosen
-        texts = [name for name in chosen if _is_about(table, name) or holds_sentences(table[name])]
+        texts = [name for name in chosen if is_about(table, name) or holds_sentences(table[name])]
         return ("texts", _prose(table, chosen) or texts) if texts else ("features", chosen)
 
     if files := {name: kind for name in candidates if (kind := file_kind(table[name]))}:
@@ -94,7 +94,7 @@ def inputs(table: pa.Table, candidates: list[str], layout: Layout, source: str) 
     return "features", _features(table, candidates, source)
 
 
-def _is_about(table: pa.Table, name: str) -> bool:
+def is_about(table: pa.Table, name: str) -> bool:
     """Whether the table is about this column's texts, whatever else it has."""
     column = table[name]
     if names.plain(name) == "text":
@@ -104,24 +104,32 @@ def _is_about(table: pa.Table, name: str) -> bool:
 
 def _prose(table: pa.Table, candidates: list[str]) -> list[str]:
     """Short phrases, such as people's names, count only where there is little else."""
-    main = [name for name in candidates if _is_about(table, name)]
+    main = [name for name in candidates if is_about(table, name)]
     prose = [name for name in candidates if name in main or is_prose(table[name])]
     if not main and 2 * len(prose) < len(candidates):
         return []
     return [name for name in prose if name in main or mean_length(table[name]) >= PROSE_LENGTH / 2] or prose
 
 
-def _features(table: pa.Table, candidates: list[str], source: str) -> list[str]:
+def gives_answer(name: str) -> bool:
+    """As `true_label` or `label_name` would."""
+    return "label" in names.plain(name).split("_")
+
+
+def usable(table: pa.Table, candidates: list[str]) -> list[str]:
+    """Those that can be features."""
     mark = features.table_mark(table)
-    usable = [
+    return [
         name
         for name in candidates
-        # A column such as `true_label` or `label_name` would give the answer away.
-        if not (pa.types.is_nested(table[name].type) or "label" in names.plain(name).split("_"))
+        if not (pa.types.is_nested(table[name].type) or gives_answer(name))
         and not (features.identifies_rows(name, table[name], mark) or holds_sentences(table[name]))
     ]
-    if not usable:
+
+
+def _features(table: pa.Table, candidates: list[str], source: str) -> list[str]:
+    if not (found := usable(table, candidates)):
         raise InputError(f"{source} has no column of texts, files or features. Name one with --input-column.")
-    if all(re.fullmatch(r"[+-]?\d*[.,]\d+", name) for name in usable):
+    if all(re.fullmatch(r"[+-]?\d*[.,]\d+", name) for name in found):
         raise InputError(f"The first line of {source} holds numbers. Put a header row above it.")
-    return usable
+    return found

@@ -11,7 +11,7 @@ from fewlabel.common.errors import InputError, listing
 from fewlabel.data.arrays import feature_items
 from fewlabel.data.items import Items, Layout, Request, Source
 from fewlabel.data.placeholders import resolve_minus_one
-from fewlabel.data.tables import cells, columns, features, names, roles, verdicts
+from fewlabel.data.tables import beside, cells, columns, features, names, roles, verdicts
 from fewlabel.data.texts import tidy
 
 
@@ -58,7 +58,10 @@ def table_items(table: pa.Table, source: str, folder: Path, request: Request) ->
     else:
         content = _content(table.select(inputs), folder if found.holds_paths or kind != "texts" else None)
         empty = {row: "the row's input is empty" for row, value in enumerate(content) if not value}
-        items = replace(items, content=content).skip(empty)
+        if not layout.kind:
+            offered = [name for name in unused if name in named_inputs or not layout.inputs]
+            items = replace(items, layout=beside.learn_beside(items, table, offered, named=bool(layout.inputs)))
+        items = beside.with_beside(replace(items, content=content), table).skip(empty)
 
     wanted = [name for header in request.label_headers for name in names.among(whole.column_names, header)]
     if request.label_headers and not id_column:
@@ -70,8 +73,13 @@ def table_items(table: pa.Table, source: str, folder: Path, request: Request) ->
     if layout.kind:
         return items
     used = [name for name in inputs if name in items.layout.inputs]
-    parts = [f"{kind} from {listing(used)}", *([f"labels from {label!r}"] if label else [])]
-    note = f"Reading {' and '.join(parts)}." + (f" Not used: {listing(unused)}." if unused else "")
+    also = [name for name in unused if name in (*items.layout.beside, *items.layout.captions)]
+    unused = [name for name in unused if name not in also]
+    parts = [
+        f"{kind} from {listing(used)}{f', with {listing(also)},' if also else ''}",
+        *([f"labels from {label!r}"] if label else []),
+    ]
+    note = f"Reading {' and '.join(parts).rstrip(',')}." + (f" Not used: {listing(unused)}." if unused else "")
     return replace(items, notes=(note, *items.notes))
 
 

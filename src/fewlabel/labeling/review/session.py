@@ -22,7 +22,7 @@ from fewlabel.runs.settings_file import read_settings, saved_layout
 
 BATCH, CHECKS, LONGEST_NAME = 20, 30, 200
 FILES = {"label": run_folder.ANSWERS, "check": run_folder.CHECKS}
-KEPT = ("method", "train", "steps", "encoder", "image_size", *Sources.__dataclass_fields__)
+KEPT = ("method", "train", "steps", "encoder", "image_size", "text_windows", *Sources.__dataclass_fields__)
 """With what the user set, what a refit takes over. The other settings may depend on the labels."""
 
 

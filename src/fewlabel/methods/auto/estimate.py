@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from fewlabel.methods.auto.ridge import explained, has_classmate
+from fewlabel.methods.auto.revising import Revised
+from fewlabel.methods.auto.ridge import explained, has_classmate, temperature
 from fewlabel.methods.auto.survey import Survey
 
 PRIOR_LABELS = 60
@@ -36,15 +37,15 @@ def _accuracy(angle: float) -> float:
     return math.sin(min(max(angle, 0), math.pi / 2)) ** 2
 
 
-def _held_out(survey: Survey) -> tuple[float, float]:
+def _held_out(survey: Survey, revised: Revised) -> tuple[float, float]:
     """The held-out labels' accuracy, with classes weighted as in the pool, and how many labels that is worth."""
     labels, counts = survey.labels, survey.labels.bincount()
-    shares = survey.pool_probs.argmax(1).bincount(minlength=len(counts)) + 1.0
-    weights = (shares / shares.sum() / counts)[labels] * has_classmate(labels)
+    shares = revised.pool_probs.argmax(1).bincount(minlength=len(counts)) + 1.0
+    weights = ((shares / shares.sum()).lerp(revised.mix, revised.randomness) / counts)[labels] * has_classmate(labels)
     if not weights.any():
         return 0.5, 0
     worth = float(weights.sum() ** 3 / weights.square().sum())
-    right = survey.review.with_prior(survey.held_out).argmax(1) == labels
+    right = revised.held_out.argmax(1) == labels
     return (float(weights @ right.float() / weights.sum()) * worth + 0.375) / (worth + 0.75), worth
 
 
@@ -57,12 +58,12 @@ def held_out_scores(survey: Survey) -> dict[str, Any]:
     return {"held_out_labels": {"count": int(tested.sum()), **scores}}
 
 
-def from_survey(survey: Survey, guesses: Tensor) -> Estimate:
+def from_survey(survey: Survey, revised: Revised, guesses: Tensor) -> Estimate:
     """The accuracy of `guesses` for the surveyed pool items."""
-    angle, error = map(float, Terms.of(survey).predict(torch.tensor(PRIOR), torch.tensor(LOG_ERROR)))
+    angle, error = map(float, Terms.of(survey, revised).predict(torch.tensor(PRIOR), torch.tensor(LOG_ERROR)))
 
     # Where the guesses differ from the survey's, they are as likely to be right as the survey finds them.
-    probs = survey.pool_probs.clamp(min=1e-12).log()
+    probs = revised.pool_probs.clamp(min=1e-12).log()
     probs = (probs / temperature(probs, _accuracy(angle))).softmax(1)
     loss = float((probs.amax(1) - probs.gather(1, guesses[:, None])[:, 0]).mean())
     differing = float((guesses != probs.argmax(1)).float().mean())
@@ -80,9 +81,9 @@ class Terms(NamedTuple):
     items: Tensor
 
     @classmethod
-    def of(cls, survey: Survey) -> Terms:
+    def of(cls, survey: Survey, revised: Revised) -> Terms:
         evidence = survey.trust * survey.start.evidence + (1 - survey.trust) * survey.alone.evidence
-        (accuracy, worth), classes = _held_out(survey), len(survey.mix)
+        (accuracy, worth), classes = _held_out(survey, revised), len(survey.mix)
         shared = [1, _angle(float(survey.pool_probs.amax(1).mean())), explained(evidence, survey.labels)]
         # A wrong label fails its test through no fault of the classifier.
         held_out = _angle(accuracy) + float(survey.doubts.mean())
@@ -95,9 +96,9 @@ class Terms(NamedTuple):
         return angle, ((2 * self.log_error @ log_error).exp() + 0.25 / self.items).sqrt()
 
 
-def after_tuning(survey: Survey, head_guesses: Tensor, guesses: Tensor) -> Estimate:
+def after_tuning(survey: Survey, revised: Revised, head_guesses: Tensor, guesses: Tensor) -> Estimate:
     """A network has learned its labels by heart, so only the head's estimate is left, and the share it changed."""
-    head, changed = from_survey(survey, head_guesses), float((head_guesses != guesses).float().mean())
+    head, changed = from_survey(survey, revised, head_guesses), float((head_guesses != guesses).float().mean())
     accuracy = head.accuracy + changed * (1 - head.accuracy)
     return Estimate(accuracy, max(head.low - changed / 2, 0), min(max(head.high + changed, accuracy), 1), "rough")
 
@@ -108,13 +109,3 @@ def from_consistency(plain: Tensor, strong: Tensor) -> Estimate:
     steady = float(strong.gather(1, label[:, None]).mean())
     high = max(float(confidence.mean()), steady, chance)
     return Estimate(max(steady, chance), chance + 0.3 * max(steady - chance, 0), high, "rough")
-
-
-def temperature(logits: Tensor, accuracy: float) -> float:
-    """What to divide the logits by, for the mean confidence to equal `accuracy`."""
-    low, high = -3.0, 4.0
-    for _ in range(16):
-        middle = (low + high) / 2
-        too_sure = torch.softmax(logits / math.exp(middle), 1).amax(1).mean() > accuracy
-        low, high = (middle, high) if too_sure else (low, middle)
-    return math.exp(middle)

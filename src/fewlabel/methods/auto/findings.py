@@ -15,6 +15,7 @@ from fewlabel.common.errors import listing
 from fewlabel.data.selection import Selection
 from fewlabel.methods.alignment import Alignment
 from fewlabel.methods.auto.method import Auto, Guide
+from fewlabel.methods.auto.revising import Revised, revise
 from fewlabel.methods.auto.survey import Survey, survey
 from fewlabel.methods.base import Method
 from fewlabel.models.geometry import between_classes, nearest
@@ -38,6 +39,8 @@ class Findings:
     seed: int
     labeling_noise: float
     without: SurveyPart | None
+    columns: np.ndarray | None = None
+    """Each item's cells, if trees are to be grown on them."""
 
     @cached_property
     def sample(self) -> Selection:
@@ -47,6 +50,13 @@ class Findings:
     def survey(self) -> Survey | None:
         """Of `sample`. It is made on first use, so that a benchmark charges it only to methods that need it."""
         return self._survey(self.points(self.sample.rows).cpu(), self.sample) if self.points else None
+
+    @cached_property
+    def revised(self) -> Revised:
+        assert self.survey
+        columns = None if self.columns is None else torch.from_numpy(self.columns[self.sample.rows])
+        counts, is_known = torch.from_numpy(self.selection.labels).bincount(), self.mix is not None
+        return revise(self.survey, counts, columns, self.seed, mix_is_known=is_known or self.without == "mix")
 
     def _survey(self, points: Tensor, sample: Selection) -> Survey:
         labels = torch.from_numpy(sample.labels)

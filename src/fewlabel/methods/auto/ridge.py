@@ -26,6 +26,16 @@ def typical_lead(num_classes: int) -> Tensor:
     return 2.5 + 1.5 * torch.tensor(num_classes).log()
 
 
+def temperature(logits: Tensor, accuracy: float) -> float:
+    """What to divide the logits by, for the mean confidence to equal `accuracy`."""
+    low, high = -3.0, 4.0
+    for _ in range(16):
+        middle = (low + high) / 2
+        too_sure = torch.softmax(logits / math.exp(middle), 1).amax(1).mean() > accuracy
+        low, high = (middle, high) if too_sure else (low, middle)
+    return math.exp(middle)
+
+
 class LabelFit(NamedTuple):
     """A classifier of the labeled items alone, with all classes weighted alike."""
 

@@ -1,11 +1,15 @@
 """Image encoders from timm or transformers."""
 
+from collections.abc import Sequence
+from math import isqrt
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
+from fewlabel.models.encoders.depths import layer_at, tapped
 from fewlabel.models.encoders.folder import Encoder
 from fewlabel.models.scaling import PixelScale
 
@@ -105,8 +109,19 @@ class _TokenAndPatches(nn.Module):
         self.model = model
 
     def forward(self, x: Tensor) -> Tensor:
-        tokens = self.model.forward_features(x)
+        return self._vector(self.model.forward_features(x))
+
+    def _vector(self, tokens: Tensor) -> Tensor:
         return torch.cat([tokens[:, 0], tokens[:, self.model.num_prefix_tokens :].mean(1)], dim=1)
+
+    def with_patches(self, x: Tensor, depths: Sequence[float]) -> tuple[Tensor, list[Tensor]]:
+        if not hasattr(self.model, "forward_intermediates"):
+            return self(x), []
+        blocks = [layer_at(depth, len(self.model.blocks)) for depth in depths]
+        tokens, patches = self.model.forward_intermediates(
+            x, distinct := sorted({*blocks}), norm=True, output_fmt="NLC"
+        )
+        return self._vector(tokens), [patches[distinct.index(block)] for block in blocks]
 
 
 class _Unmasked(nn.Module):
@@ -136,3 +151,12 @@ class _Pooled(nn.Module):
         if hidden.ndim != 3:
             return hidden.mean((2, 3))
         return hidden[:, 0] if self.first_token else hidden.mean(1)
+
+    def with_patches(self, x: Tensor, depths: Sequence[float]) -> tuple[Tensor, list[Tensor]]:
+        """Only a transformer whose layers all have one shape has patches to give."""
+        with tapped(self.model, depths) as inner:
+            vector = self(x)
+        if len({layer.shape[1:] for layer in inner.values()}) != 1 or inner[depths[0]].ndim != 3:
+            return vector, []
+        patches = (inner[depth][:, -(isqrt(inner[depth].shape[1]) ** 2) :] for depth in depths)
+        return vector, [F.layer_norm(layer, layer.shape[-1:]) for layer in patches]

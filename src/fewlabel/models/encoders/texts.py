@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fewlabel.common.errors import InputError
+from fewlabel.models.encoders.depths import tapped
 from fewlabel.models.encoders.folder import T5_FAMILY, Encoder
 from fewlabel.models.encoders.pooling import POOLINGS, load_layer, total
 from fewlabel.models.encoders.text_recipe import TextRecipe
@@ -25,21 +26,25 @@ ROLE = "texts", "Choose a text model that has a tokenizer.json, such as one of s
 
 
 class Tokens:
-    """From texts to token numbers. What is beyond the encoder's length is left out."""
+    """From texts to token numbers. What is beyond so many `windows` of the encoder's length is left out."""
 
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: Encoder, windows: int = 1) -> None:
         from tokenizers import Tokenizer, normalizers
 
         self.encoder, self.recipe = encoder, TextRecipe.of(encoder)
         with encoder.loading(*ROLE):
             self.tokenizer = Tokenizer.from_file(str(encoder.folder / "tokenizer.json"))
         self.tokenizer.no_padding()
-        self.tokenizer.enable_truncation(self.recipe.limit)
+        self.tokenizer.no_truncation()
         if self.recipe.lowercase:
             _normalize_first(self.tokenizer, normalizers.Lowercase())
+        self.frame = self.tokenizer.encode(self.recipe.prompt).ids
+        """What an empty text has, and every window repeats."""
+        self.limit = windows * (self.recipe.limit - len(self.frame)) + len(self.frame)
+        self.tokenizer.enable_truncation(self.limit)
 
     def _beginnings(self, texts: Sequence[str]) -> list[str]:
-        return [text[: MAX_TOKEN_LENGTH * self.recipe.limit] for text in texts]
+        return [text[: MAX_TOKEN_LENGTH * self.limit] for text in texts]
 
     def __call__(self, texts: Sequence[str]) -> list[np.ndarray]:
         encoded = self.tokenizer.encode_batch_fast([self.recipe.prompt + text for text in self._beginnings(texts)])
@@ -47,8 +52,8 @@ class Tokens:
 
     def prompt_length(self) -> int:
         """How many tokens come before a text's own."""
-        numbers, added = self([""])[0].tolist(), self.tokenizer.get_added_tokens_decoder()
-        return len(numbers) - (numbers[-1] in added and added[numbers[-1]].special)
+        added = self.tokenizer.get_added_tokens_decoder()
+        return len(self.frame) - sum(number in added and added[number].special for number in self.frame[-1:])
 
     @cached_property
     def _unknown(self) -> int | None:
@@ -119,15 +124,24 @@ class _Sentence(nn.Module):
         self.model, self.recipe, self.layers, self.unpooled = model, recipe, nn.Sequential(*layers), unpooled
 
     def forward(self, x: Tensor) -> Tensor:
+        return self.with_layers(x, ())[0]
+
+    def with_layers(self, x: Tensor, wanted: Sequence[tuple[float, str]]) -> list[Tensor]:
+        """The vector, and one more for each depth and pooling."""
         present = x[..., -1] >= 0.5
         # Cutting the padding that all rows share would make an accelerator wait, and fix an exported model's length.
         if on_cpu := x.device.type == "cpu" and not torch.compiler.is_exporting():
             present = present[:, : int(present.sum(1).max())]
         words = x[:, : present.shape[1], :-1]
         # On a CPU the fused attention's gradient is slow for short texts.
-        with sdpa_kernel(SDPBackend.MATH) if on_cpu and torch.is_grad_enabled() else nullcontext():
+        attention = sdpa_kernel(SDPBackend.MATH) if on_cpu and torch.is_grad_enabled() else nullcontext()
+        with attention, tapped(self.model, [depth for depth, _ in wanted]) as inner:
             hidden = self.model(inputs_embeds=words, attention_mask=present.long())["last_hidden_state"].float()
-        return F.normalize(self.layers(self._pooled(hidden, present)).float()[:, : self.recipe.width], dim=1)
+        last = self.layers(self._pooled(hidden, present)).float()[:, : self.recipe.width]
+        # Some models shorten or turn a text's tokens on the way.
+        inner = {depth: layer.float() for depth, layer in inner.items() if layer.shape[:2] == hidden.shape[:2]}
+        others = (POOLINGS[pooling](inner.get(depth, hidden), present) for depth, pooling in wanted)
+        return [F.normalize(vectors, dim=1) for vectors in (last, *others)]
 
     def _pooled(self, hidden: Tensor, counted: Tensor) -> Tensor:
         if self.unpooled:

@@ -1,10 +1,11 @@
 """From items to vectors, through an encoder and the cache."""
 
+import json
 import time
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,78 +15,33 @@ from torch import Tensor, nn
 from fewlabel.common.config import EncoderPrecision
 from fewlabel.common.errors import InputError
 from fewlabel.common.progress import Reporter
-from fewlabel.data.cache import Cache, Rows
+from fewlabel.data.cache import Cache, made_once
 from fewlabel.data.items import Items, Kind
 from fewlabel.device import Hardware, processes
+from fewlabel.models.aspects import EXACT, MEANING
 from fewlabel.models.encoders.folder import Encoder
+from fewlabel.models.kinds.cached import Blocks, through_cache
 from fewlabel.models.network import Layers
-
-FOLDER = "encoder"
-"""Where a saved model has its encoder."""
-Blocks = Iterator[tuple[Sequence[int], np.ndarray]]
-"""Rows of some items, with one array for each."""
-Maker = Callable[[Items, list[int], dict[int, str]], Blocks]
-"""Works on these rows of the items, and puts the reason for each that fails into the dictionary."""
-
-
-def through_cache(
-    items: Items, key: str, dtype: str, make: Maker, verb: str, reporter: Reporter
-) -> tuple[Items, Tensor]:
-    """The readable items, with one flat row for each. Only those that the cache lacks are decoded, each once."""
-    items = items.hashed()
-    failures: dict[int, str] = {}
-    table = Rows(len(items), dtype)
-    missing: dict[bytes, list[int]] = defaultdict(list)
-    with closing(Cache(key, dtype)) as cache:
-        for row in range(processes.rank(), len(items), processes.size()):
-            if (value := cache.get(items.digests[row])) is None:
-                missing[items.digests[row]].append(row)
-            else:
-                table.put([row], value[None])
-        if missing:
-            with reporter.job(f"{verb} {len(missing):,} {items.kind.replace('audio', 'recordings')}") as report:
-                done = 0
-                for rows, values in make(items, [copies[0] for copies in missing.values()], failures):
-                    table.put(rows, values := values.reshape(len(rows), -1))
-                    cache.put(zip((items.digests[row] for row in rows), values, strict=True))
-                    report((done := done + len(rows)) / len(missing))
-        if cache.fault:
-            reporter.note(cache.fault)
-    for first, *copies in (rows for rows in missing.values() if len(rows) > 1):
-        if first in failures:
-            failures |= dict.fromkeys(copies, failures[first])
-        else:
-            table.put(copies, table.values[[first]])
-    if processes.size() > 1:
-        _exchange(table, failures)
-    return items.skip(failures), torch.from_numpy(table.without(failures))
-
-
-def _exchange(table: Rows, failures: dict[int, str], block: int = 4096) -> None:
-    """Give every process the rows that the others made, which may be on machines with a cache of their own."""
-    for theirs in processes.from_everyone(dict(failures)):
-        failures.update(theirs)
-    for start in range(0, table.count, step := block * processes.size()):
-        mine = range(start + processes.rank(), min(start + step, table.count), processes.size())
-        rows = [row for row in mine if row not in failures]
-        for their_rows, values in processes.from_everyone((rows, table.values[rows])):
-            table.put(their_rows, values)
 
 
 class Adapter(ABC):
     kind: ClassVar[Kind]
     default_encoder: ClassVar[str]
+    large_encoder: ClassVar[str]
     recipe: ClassVar[int] = 1
     """Part of the cache's key. Raise it when a change to decoding or pooling changes an item's vector."""
 
     trial_size: ClassVar[int] = 40
 
+    note: str | None = None
+    """Why this encoder was chosen."""
     side: int | None = None
     """The size of images in pixels."""
     own_side: int | None = None
     """The size that the encoder gets by default."""
 
-    def __init__(self, name: str, encoder: Encoder, hardware: Hardware, side: int | None) -> None:
+    def __init__(self, name: str, encoder: Encoder, hardware: Hardware, extent: int | None = None) -> None:
+        """`extent` is how much of an item is seen: an image's side, or a text's number of windows."""
         self.name, self.encoder, self.hardware = name, encoder, hardware
         self.precision: EncoderPrecision = hardware.precision
 
@@ -94,31 +50,67 @@ class Adapter(ABC):
         settings = {"encoder": self.name, "encoder_precision": self.precision, "image_size": self.side}
         return {"kind": self.kind, "follows_library": self.encoder.follows_library, **settings}
 
+    @classmethod
+    def choose_encoder(cls, items: Items, *, large: bool) -> tuple[str, str | None]:
+        """The encoder's name, and what to tell the user about the choice."""
+        return cls.large_encoder if large else cls.default_encoder, None
+
     @abstractmethod
-    def embed(self, items: Items, rows: list[int], failures: dict[int, str]) -> Blocks: ...
+    def embed(self, items: Items, rows: list[int], failures: dict[int, str]) -> Blocks:
+        """Each item's aspects, side by side."""
+
+    @abstractmethod
+    def _measure_aspects(self) -> dict[str, int]: ...
+
+    @cached_property
+    def aspects(self) -> dict[str, int]:
+        """The width of each. Finding it out takes the encoder, which a run on cached items need not load."""
+        key = f"{self._fingerprint}-{self.kind}-aspects-v{self.recipe}.json"
+        return json.loads(made_once(key, lambda: json.dumps(self._measure_aspects()).encode()))
+
+    @cached_property
+    def _stored(self) -> np.dtype:
+        return np.dtype([(name, EXACT.get(name, "<f2"), (width,)) for name, width in self.aspects.items()])
 
     @abstractmethod
     def _basic_reading_agrees(self) -> bool:
         """Whether `encoder.basic` is sure to give the same vectors, so that the two can share a cache."""
 
-    @property
+    @cached_property
     def _fingerprint(self) -> str:
         return (self.encoder.basic if self._basic_reading_agrees() else self.encoder).fingerprint
 
     @property
     def _key(self) -> str:
-        form = f"{self.side}px" if self.side else self.kind
-        return f"{self._fingerprint}-{form}-{self.precision}-v{self.recipe}"
+        return f"{self._fingerprint}-{self._form}-{self.precision}-v{self.recipe}"
 
-    def vectors(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
-        return self._embedded(items.require(self.kind), reporter)
+    @property
+    def _form(self) -> str:
+        return f"{self.side}px" if self.side else self.kind
 
-    def _embedded(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
-        return through_cache(items, self._key, "<f4", self.embed, "Embedding", reporter)
+    def vectors(self, items: Items, reporter: Reporter, then: Layers | None = None) -> tuple[Items, Tensor]:
+        """The encoder's own vectors, or what `then` makes of all aspects."""
+        return self._embedded(items.require(self.kind), reporter, then)
+
+    def _embedded(self, items: Items, reporter: Reporter, then: Layers | None = None) -> tuple[Items, Tensor]:
+        def packed(*arguments: Any) -> Blocks:
+            for rows, values in self.embed(*arguments):
+                parts = np.split(values, np.cumsum([*self.aspects.values()])[:-1], axis=1)
+                stored = (part.astype(self._stored[place].base).view("u1") for place, part in enumerate(parts))
+                yield rows, np.concatenate(list(stored), axis=1)
+
+        def unpacked(rows: np.ndarray) -> np.ndarray:
+            parts = rows.view(self._stored)[:, 0]
+            if not then:
+                return parts[MEANING]
+            blocks = [torch.from_numpy(parts[name].copy()).float() for name in self.aspects]
+            return then(torch.cat(blocks, dim=1)).numpy()
+
+        return through_cache(items, self._key, "u1", packed, "Embedding", reporter, unpacked)
 
     def seconds_to_embed(self, parts: Sequence[Items]) -> float:
         """For those of the hashed items that the cache lacks, from a trial on a few of them."""
-        with closing(Cache(self._key, "<f4")) as cache:
+        with closing(Cache(self._key, "u1")) as cache:
             missing = [[row for row, digest in enumerate(part.digests) if cache.get(digest) is None] for part in parts]
         rows, items = max(zip(missing, parts, strict=True), key=lambda pair: len(pair[0]))
         if not rows:
@@ -130,9 +122,13 @@ class Adapter(ABC):
             self._embedded(trial, Reporter())
         return (time.monotonic() - began) / len(trial) * sum(map(len, missing)) / processes.size()
 
-    def shrink(self, share: float) -> bool:
-        """Make embedding take about this share of the time, at some cost in accuracy. Says whether it could."""
-        return False
+    def shrink(self, share: float) -> str | None:
+        """Try to make embedding take this share of the time, at some cost in accuracy. Says what it did."""
+        return None
+
+    def forget(self, *cached: str) -> None:
+        for name in cached:
+            vars(self).pop(name, None)
 
     def tuning_side(self, items: Items) -> int | None:
         return None
@@ -174,6 +170,20 @@ class TunableAdapter(Adapter):
     @abstractmethod
     def layers(self) -> tuple[nn.Module, nn.Module]:
         """A fresh copy of the encoder: a fixed layer that scales `inputs`, and the network from there to vectors."""
+
+    @abstractmethod
+    def aspect_layers(self) -> nn.Module:
+        """A fresh copy of the encoder, from `inputs` to each aspect."""
+
+    @cached_property
+    def _aspect_layers(self) -> nn.Module:
+        return self.aspect_layers()
+
+    @torch.no_grad()
+    def _measure_aspects(self) -> dict[str, int]:
+        layers, blank = self._aspect_layers.to(self.hardware.device), self.blank().to(self.hardware.device)
+        with self.hardware.autocast():
+            return {name: part.shape[1] for name, part in layers(blank).items()}
 
     @abstractmethod
     def blank(self) -> Tensor:

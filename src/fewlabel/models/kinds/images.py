@@ -14,13 +14,17 @@ from fewlabel.data.cache import Rows
 from fewlabel.data.decoding import decode_many
 from fewlabel.data.items import Items
 from fewlabel.device import Hardware
+from fewlabel.models.aspects import ImageAspects, Joined
 from fewlabel.models.encoders.folder import Encoder
 from fewlabel.models.encoders.images import default_side, image_network, is_timm, pixel_scale
-from fewlabel.models.kinds.base import Blocks, TunableAdapter, through_cache
+from fewlabel.models.kinds.base import TunableAdapter
+from fewlabel.models.kinds.cached import Blocks, through_cache
 from fewlabel.models.kinds.int8 import Int8Encoder
 from fewlabel.models.network import Layers
 
 SMALLEST_SIDE, SMALLEST_TUNING_SIDE = 56, 84
+PIXEL_RECIPE = 1
+"""Like `Adapter.recipe`, for decoding alone."""
 
 
 def _decoded(side: int, batch: int, items: Items, rows: list[int], failures: dict[int, str]) -> Blocks:
@@ -31,10 +35,10 @@ def _decoded(side: int, batch: int, items: Items, rows: list[int], failures: dic
 def read_pixels(items: Items, side: int, reporter: Reporter) -> tuple[Items, Tensor]:
     """The readable images as uint8, shaped (N, side, side, 3). Those from files of their own are cached."""
     if any(isinstance(source, Path) for source in items.require("images").content):
-        key = f"pixels-{side}px-v{Images.recipe}"
+        key = f"pixels-{side}px-v{PIXEL_RECIPE}"
         items, rows = through_cache(items, key, "u1", partial(_decoded, side, 128), "Reading", reporter)
         return items, rows.view(-1, side, side, 3)
-    table = Rows(len(items), "u1")
+    table = Rows(len(items))
     failures: dict[int, str] = {}
     with reporter.job(f"Reading {len(items):,} images") as report:
         for block_rows, block in _decoded(side, 128, items, list(range(len(items))), failures):
@@ -46,10 +50,12 @@ def read_pixels(items: Items, side: int, reporter: Reporter) -> tuple[Items, Ten
 class Images(TunableAdapter):
     kind = "images"
     default_encoder = "timm/vit_small_patch14_dinov2.lvd142m"
+    large_encoder = "timm/vit_base_patch14_dinov2.lvd142m"
+    recipe = 2
     side: int
 
     def __init__(self, name: str, encoder: Encoder, hardware: Hardware, side: int | None) -> None:
-        super().__init__(name, encoder, hardware, side)
+        super().__init__(name, encoder, hardware)
         self.own_side = default_side(encoder)
         self.side = side or self.own_side
 
@@ -59,11 +65,14 @@ class Images(TunableAdapter):
     def layers(self) -> tuple[nn.Module, nn.Module]:
         return pixel_scale(self.encoder), image_network(self.encoder, self.side)
 
+    def aspect_layers(self) -> nn.Module:
+        return ImageAspects(*self.layers())
+
     @cached_property
     def _network(self) -> Layers:
         if self.precision == "int8":
-            return Int8Encoder(self._key, lambda: nn.Sequential(*self.layers()), self.blank())
-        return self.frozen(*self.layers())
+            return Int8Encoder(self._key, lambda: Joined(self._aspect_layers), self.blank())
+        return self.frozen(Joined(self._aspect_layers))
 
     def embed(self, items: Items, rows: list[int], failures: dict[int, str]) -> Blocks:
         # On a CPU, few enough pixels that the activations stay in its cache.
@@ -83,13 +92,13 @@ class Images(TunableAdapter):
         architecture = self.encoder.json("config.json").get("architecture")
         return None if architecture is None else int(next(iter(re.findall(r"patch(\d+)", architecture)), 4))
 
-    def shrink(self, share: float) -> bool:
+    def shrink(self, share: float) -> str | None:
         if not (step := self._side_step) or self.side - step < SMALLEST_SIDE:
-            return False
+            return None
         wanted = min(int(self.side * max(share, 0) ** 0.5) // step * step, self.side - step)
         self.side = max(wanted, -(-SMALLEST_SIDE // step) * step)
-        vars(self).pop("_network", None)
-        return True
+        self.forget("_network", "_aspect_layers")
+        return f"images are seen at {self.side} pixels"
 
     def tuning_side(self, items: Items) -> int:
         """On a CPU, small images are enlarged only a little, since a step's cost grows with the area."""

@@ -17,7 +17,7 @@ from fewlabel.models.onnx_graphs import hushed, to_onnx
 def _quantized(network: nn.Module, example: Tensor) -> bytes:
     from onnxruntime.quantization import quantize_dynamic
 
-    model = to_onnx(network, {"image": example}, ["vector"], {})
+    model = to_onnx(network, {"image": example}, ["vector"])
     model.graph.ClearField("value_info")
     with tempfile.TemporaryDirectory() as folder, hushed():
         # Weights of 7 bits cannot overflow the sums of a CPU that has only AVX2.

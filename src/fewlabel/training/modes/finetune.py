@@ -53,7 +53,7 @@ class Finetune(Mode):
             raise InputError(f"--train finetune needs images or texts, but the data is {items.kind}. Use --train head.")
         if settings.model:
             raise InputError("--model has no effect with --train finetune. Name the network with --encoder.")
-        adapter = find_adapter(items.kind, *settings.of_encoder)
+        adapter = find_adapter(items, settings)
         adapter.side = settings.image_size or adapter.tuning_side(items)
         self.hardware = Hardware.choose(settings.device, settings.precision)
         self.pipeline = TunedEncoder(adapter, settings.tune, self.hardware, settings.seed)

@@ -45,7 +45,7 @@ class Head(Mode):
 
     def __init__(self, items: Items, settings: HeadSettings) -> None:
         if not isinstance(items.content, np.ndarray):
-            self.pipeline = Vectors(find_adapter(items.kind, *settings.of_encoder), 0)
+            self.pipeline = Vectors(find_adapter(items, settings), 0)
         elif settings.encoder:
             raise InputError("The data is features, which need no encoder. Leave out --encoder.")
         else:
@@ -53,7 +53,9 @@ class Head(Mode):
 
     def fit_scale(self, inputs: Tensor, selection: Selection, settings: HeadSettings) -> None:
         rows, numbers = selection.in_order()
-        scale = FeatureScale(inputs.shape[1]).fit(rows_of(inputs, rows), torch.from_numpy(numbers))
+        scale = FeatureScale(inputs.shape[1])
+        if not self.pipeline.mixer:  # It has scaled each aspect, and their weights must stay.
+            scale.fit(rows_of(inputs, rows), torch.from_numpy(numbers))
         self.pipeline.scale = scale.to(settings.device)
 
     def defaults(self, settings: HeadSettings, selection: Selection, preferred: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,94 @@
+"""What the survey leaves out: the labels' own class mix, and what trees make of a table's columns."""
+
+import math
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fewlabel.methods.auto.class_mix import balanced
+from fewlabel.methods.auto.ridge import explained, has_classmate, temperature
+from fewlabel.methods.auto.survey import Survey
+from fewlabel.models.forest import Forest
+from fewlabel.models.verdict import Revision
+
+TREES, LEAVES, MOST_CLASSES = 64, 256, 100
+SHARP = 4
+"""Logits times this give probabilities whose mean is about the share of guesses."""
+
+
+class Revised(NamedTuple):
+    revision: Revision
+    sureness: float
+    """The mean confidence that the revision expects of the probabilities that it gets."""
+    pool_probs: Tensor
+    held_out: Tensor
+    mix: Tensor
+    randomness: float
+
+
+def randomness(survey: Survey, counts: Tensor) -> float:
+    """The chance that labels in these counts are a random sample of the items, and were not picked class by class."""
+    if (counts >= counts.max() - 1).float().mean() > 0.6:
+        return 0.0
+    # The better the survey knows the classes, the closer a random sample must be to its mix.
+    strength = 2 + 40 * max(explained(survey.start.evidence, survey.labels), 0) ** 2
+    expected, anything = strength * len(counts) * survey.review.mix + 0.5, torch.ones(len(counts))
+
+    def evidence(prior: Tensor) -> Tensor:
+        total = prior.sum()
+        return ((prior + counts).lgamma() - prior.lgamma()).sum() + total.lgamma() - (total + counts.sum()).lgamma()
+
+    return float((evidence(expected.double()) - evidence(anything.double()) + math.log(4)).sigmoid())
+
+
+def revise(survey: Survey, counts: Tensor, columns: Tensor | None, seed: int, *, mix_is_known: bool) -> Revised:
+    """`counts` are of all labels, and `columns` has a row for each surveyed item."""
+    labels, probs, tested = survey.labels, survey.pool_probs, has_classmate(survey.labels)
+    chance = 0.0 if mix_is_known else randomness(survey, counts) if len(probs) else 1.0
+    given_mix = F.normalize(counts + 2.0, p=1, dim=0)
+    mix = survey.review.mix.lerp(given_mix, chance)
+    held_out = survey.review.with_prior(survey.held_out).lerp(survey.held_out * given_mix * len(counts), chance)
+    held_out, revision = F.normalize(held_out, p=1, dim=1), Revision(len(counts), None)
+    hits = float((survey.held_out.argmax(1) == labels)[tested].sum())
+    sureness = (hits + 9 * float(survey.probs.amax(1).mean())) / (int(tested.sum()) + 10)
+    if len(probs):
+        logits = probs.clamp(min=1e-6).log()
+        probs = (logits / temperature(logits, sureness)).softmax(1)
+        revision.factors.copy_((given_mix / probs.mean(0)) ** (chance * (1 - survey.trust / 2)))
+
+    if columns is not None and len(counts) <= MOST_CLASSES:
+        revision.forest, votes = _grow(columns, labels, seed)
+        # The trees know the labels' mix. Unless that is the pool's, they take on the survey's.
+        revision.forest_factors.copy_((given_mix / F.normalize(labels.bincount() + 2.0, p=1, dim=0)) ** chance)
+        if len(probs):
+            logits = SHARP * revision.of_votes(revision.forest(columns[len(labels) :])).log()
+            shares = F.normalize(probs.argmax(1).bincount(minlength=len(counts)) + 0.5, p=1, dim=0)
+            revision.forest_factors *= ((balanced(logits, shares, 30) - logits)[0] * (1 - chance) / SHARP).softmax(0)
+        theirs, truth = revision.of_votes(votes), F.one_hot(labels)
+        gains = ((held_out - truth).square() - (theirs - truth).square()).sum(1)[tested]
+        revision.forest_share.copy_((0.3 + 0.5 * gains.sum() / (gains.square().sum() + 1).sqrt()).sigmoid())
+        held_out = held_out.lerp(theirs, revision.forest_share)
+    probs = revision(probs, None if columns is None else columns[len(labels) :]) if len(probs) else probs
+    return Revised(revision, sureness, probs, held_out, mix, chance)
+
+
+def _grow(columns: Tensor, labels: Tensor, seed: int) -> tuple[Forest, Tensor]:
+    """A random forest and extremely randomized trees, and each label's votes from the trees that did not see it."""
+    from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+
+    filler = columns.nanmedian(0).values.nan_to_num()
+    x = torch.where(columns.isnan(), filler, columns)[: len(labels)].numpy()
+    votes, trees = np.zeros((len(labels), int(labels.max()) + 1), np.float32), []
+    for kind in (RandomForestClassifier, ExtraTreesClassifier):
+        forest = kind(TREES, bootstrap=True, max_leaf_nodes=LEAVES, random_state=seed % 2**32)
+        with warnings.catch_warnings(action="ignore"):  # With one label per class, it suspects a regression.
+            forest.fit(x, labels.numpy())
+        for tree, seen in zip(forest.estimators_, forest.estimators_samples_, strict=True):
+            unseen = np.bincount(seen, minlength=len(x)) == 0
+            votes[unseen] += tree.tree_.predict(x)[unseen]
+            trees.append(tree.tree_)
+    return Forest().take(trees, filler), F.normalize(torch.from_numpy(votes), p=1, dim=1)
