@@ -16,6 +16,7 @@ from PIL import Image
 from splits import draw_labels
 
 from fewlabel.bench.yardstick.peers import logistic
+from fewlabel.common.config import Pretrained
 from fewlabel.common.progress import Reporter
 from fewlabel.data.sources import read
 from fewlabel.device import keep_freed_memory
@@ -75,13 +76,13 @@ def main():
         rate = len(items) / (time.perf_counter() - began)
         print(f"{title}: {rate:.1f} items/s, accuracy {few_label_accuracy(vectors, truth):.1f}", flush=True)
 
-    name = find_adapter(items.kind, arguments.encoder).name
+    name = find_adapter(items, Pretrained(encoder=arguments.encoder)).name
     plain = (plain_images if items.kind == "images" else plain_texts)(name)
     measure("plain loop", lambda part: plain(part.content))
     keep_freed_memory()
     for precision in arguments.precisions:
         with tempfile.TemporaryDirectory() as os.environ["FEWLABEL_CACHE"]:
-            adapter = find_adapter(items.kind, name, precision=precision)
+            adapter = find_adapter(items, Pretrained(encoder=name, encoder_precision=precision))
             measure(f"fewlabel, {adapter.precision}", lambda part, ours=adapter: ours.vectors(part, Reporter())[1])
 
 

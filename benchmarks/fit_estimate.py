@@ -1,6 +1,8 @@
 """Fits the coefficients in fewlabel/methods/auto/estimate.py, on random tasks from the yardstick's tuning data sets.
 
-python benchmarks/fit_estimate.py YARDSTICK_DATA FASHION_MNIST_FOLDER
+python benchmarks/fit_estimate.py YARDSTICK_DATA MORE_TABLES
+
+MORE_TABLES holds CSV files with a column `label`. The shipped coefficients had 24 of the KEEL repository's.
 """
 
 import argparse
@@ -9,52 +11,53 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fewlabel.bench.datasets import locate
 from fewlabel.bench.yardstick.conditions import Condition
-from fewlabel.bench.yardstick.tasks import TASKS, embedded
+from fewlabel.bench.yardstick.runner import labeled_as
+from fewlabel.bench.yardstick.tasks import TASKS
+from fewlabel.common.progress import Reporter
+from fewlabel.data.sources import read
+from fewlabel.fitting.embed import embed_items
 from fewlabel.methods.auto.estimate import ABOVE, BELOW, Terms
-from fewlabel.methods.auto.survey import survey
-from fewlabel.models.scaling import FeatureScale
+from fewlabel.training.plan import Choices
 
 FIRST_SEED = 1000
 
 
-def random_task(x, truth, rng):
-    """Some of the classes, or now and then classes that cut across the clusters, under a random condition."""
-    if rng.random() < 0.08:
-        position = (x @ torch.pca_lowrank(x[:1000], 12)[2][:, 4:].sum(1)).numpy()
-        truth = np.searchsorted(np.quantile(position, np.linspace(0, 1, rng.integers(3, 6))[1:-1]), position)
-    elif truth.max() > 4 and rng.random() < (0.7 if truth.max() > 10 else 0.25):
-        kept = np.isin(truth, rng.permutation(truth.max() + 1)[: rng.integers(2, min(truth.max(), 50))])
-        x, truth = x[kept], np.unique(truth[kept], return_inverse=True)[1]
-    labels, kind = int(rng.choice([1, 1, 2, 4, 4, 4, 4, 4, 8, 12, 25, 25, 40])), rng.integers(10)
+def random_task(items, rng):
+    """Some of the classes, under a random condition."""
+    truth = items.class_numbers(items.classes)
+    if truth.max() > 4 and rng.random() < (0.6 if truth.max() > 10 else 0.25):
+        kept = np.flatnonzero(np.isin(truth, rng.permutation(truth.max() + 1)[: rng.integers(2, min(truth.max(), 50))]))
+        items, truth = items.take(kept.tolist()), np.unique(truth[kept], return_inverse=True)[1]
+    labels, kind = int(rng.choice([1, 2, 4, 4, 4, 4, 8, 10, 10, 25])), rng.integers(10)
+    labels = min(labels, max(np.bincount(truth).min() // 2, 1))
     special = [{"foreign": 0.3 * (truth.max() > 2)}, {"wrong": 0.1 * (labels > 1)}, {"label_skew": labels}]
-    special += [{"groups": 3 * (truth.max() > 4 and labels > 2)}, *[{}] * 6]
-    skew, pool = 1 if rng.random() < 0.55 else 100 ** rng.random(), int(rng.choice([100, 500, 1500, 2500, 2500]))
-    return x, Condition(labels, skew, pool=pool, **special[kind]).draw(truth, rng.integers(FIRST_SEED, 2**31))
+    special += [{"groups": 3 * (truth.max() > 4 and labels > 2)}, *[{}] * 3]
+    special += [{"at_random": min(int(count * (truth.max() + 1) ** 0.5), len(truth) // 3)} for count in (20, 40, 100)]
+    skew = 1 if rng.random() < 0.65 or kind > 6 else 100 ** rng.random()
+    condition = Condition(labels, skew, pool=int(rng.choice([100, 500, 1000, 1500, 2000])), **special[kind])
+    return items, condition.draw(truth, rng.integers(FIRST_SEED, 2**31))
 
 
-def surveyed(x, draw):
-    x, given = x[draw.rows], torch.from_numpy(draw.given)
-    found = survey(FeatureScale(x.shape[1]).fit(x, given)(x), given[given >= 0])
-    right = (found.probs.argmax(1).numpy() == draw.truth)[(draw.given < 0) & (draw.truth >= 0)]
-    return Terms.of(found), np.arcsin(right.mean() ** 0.5)
+def surveyed(items, draw):
+    """The findings, and the accuracy of their guesses."""
+    choices = Choices.check("auto", "head", {})
+    found = embed_items(labeled_as(items, draw), None, choices, 0, Reporter(), copies_once=True).survey(choices)
+    truth = draw.truth[found.sample.pool]
+    return found, (found.revised.pool_probs.argmax(1).numpy() == truth)[truth >= 0].mean()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("fashion", type=Path)
-    parser.add_argument("--tasks", type=int, default=640)
+    parser.add_argument("tables", type=Path)
+    parser.add_argument("--rounds", type=int, default=24)
     arguments = parser.parse_args()
-    datasets = [embedded(task.load(arguments.data)) for task in TASKS.values() if not task.held_out]
-    fashion = locate("fashion", arguments.fashion, alone=True)()[1]
-    datasets.append(
-        (torch.tensor(np.stack(fashion.content)).flatten(1).float(), fashion.class_numbers(fashion.classes))
-    )
-    torch.manual_seed(FIRST_SEED)
+    datasets = [task.load(arguments.data) for task in TASKS.values() if not task.held_out] * 3
+    datasets += [read(path) for path in sorted(arguments.tables.glob("*.csv"))]
     rng = np.random.default_rng(FIRST_SEED)
-    rows = [surveyed(*random_task(*datasets[task % len(datasets)], rng)) for task in range(arguments.tasks)]
+    tasks = (surveyed(*random_task(items, rng)) for _ in range(arguments.rounds) for items in datasets)
+    rows = [(Terms.of(found.survey, found.revised), np.arcsin(accuracy**0.5)) for found, accuracy in tasks]
     terms = Terms(*map(torch.stack, zip(*(row[0] for row in rows), strict=True)))
     angles = torch.tensor([row[1] for row in rows]).float()
 

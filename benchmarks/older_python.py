@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 
 def rewritten(source):
     source = re.sub(r"(?m)^( *except) ([\w.]+(?:, [\w.]+)+):", r"\1 (\2):", source)
-    return "from __future__ import annotations\n" + source.replace(", strict=True)", ")")
+    return "from __future__ import annotations\n" + re.sub(r", strict=(True|False)\)", ")", source)
 
 
 if __name__ == "__main__":

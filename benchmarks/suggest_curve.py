@@ -13,7 +13,9 @@ from matplotlib.figure import Figure
 from splits import draw_labels
 
 import fewlabel
-from fewlabel.bench.yardstick.tasks import TASKS, embedded
+from fewlabel.bench.yardstick.tasks import TASKS
+from fewlabel.common.progress import Reporter
+from fewlabel.fitting.embed import default_vectors
 
 POOL, TEST = 3000, 1000
 PER_CLASS = {"suggest": (4, 6, 8), "least confident": (4, 6, 8), "random": (4, 6, 8, 12, 16)}
@@ -54,7 +56,8 @@ def main():
     for name, panel in zip(
         arguments.datasets, figure.subplots(1, len(arguments.datasets), squeeze=False)[0], strict=True
     ):
-        x, truth = embedded(TASKS[name].load(arguments.data))
+        items, x = default_vectors(TASKS[name].load(arguments.data), Reporter())
+        truth = items.class_numbers(items.classes)
         draws = [dict(curves(x.numpy(), truth, draw)) for draw in arguments.draws]
         for strategy, sizes in PER_CLASS.items():
             values = np.array([draw[strategy] for draw in draws])

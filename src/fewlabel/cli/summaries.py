@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fewlabel.common import run_folder
+from fewlabel.runs.grounds import grounds
 
 
 def describe_run(metrics: Mapping[str, Any], unused_labels: int, out: Path) -> Iterator[str]:
@@ -15,6 +16,8 @@ def describe_run(metrics: Mapping[str, Any], unused_labels: int, out: Path) -> I
     )
     if given := metrics.get("labels"):
         yield f"Your labels: {', '.join(f'{name} ({count:,})' for name, count in given.items())}."
+    if line := grounds(metrics):
+        yield line
     if counts["skipped"]:
         yield f"Skipped {counts['skipped']:,} that could not be read: see {out / run_folder.SKIPPED}"
     if unused_labels:

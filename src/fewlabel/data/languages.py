@@ -12,7 +12,7 @@ from fewlabel.data.decoding import decode_many
 from fewlabel.data.items import Source
 from fewlabel.data.texts import read_text
 
-SAMPLE, LENGTH = 300, 400
+SAMPLE, LENGTH, ENOUGH = 300, 400, 80
 
 
 @cache
@@ -27,9 +27,8 @@ def other_languages(texts: Sequence[Source] | np.ndarray) -> dict[str, float]:
     rows = np.random.default_rng(0).permutation(len(texts))[:SAMPLE].tolist()
     blocks = decode_many(lambda row: read_text(texts[row])[:LENGTH], rows, {}, SAMPLE)
     sample, counts = [text for block in blocks for text in block.values()], Counter[str]()
-    doubtful = [text for text in sample if _identifier().classify(text)[0] != "en"]
     # A word or two may look like any language, so short texts are judged together.
-    together = max(LENGTH * len(doubtful) // (1 + sum(map(len, doubtful))), 1)
-    for group in batched(doubtful, together, strict=False):
+    together = round(ENOUGH * len(sample) / (1 + sum(map(len, sample)))) or 1
+    for group in batched(sample, together, strict=False):
         counts[_identifier().classify(" ".join(group))[0]] += len(group)
     return {code: count / len(sample) for code, count in counts.most_common() if code not in ("en", "zxx")}

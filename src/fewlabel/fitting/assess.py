@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from fewlabel.common.errors import listing
@@ -20,9 +21,10 @@ from fewlabel.methods import Auto, Supervised
 from fewlabel.methods.auto import estimate
 from fewlabel.methods.auto.features import Features
 from fewlabel.methods.auto.findings import Findings
+from fewlabel.methods.auto.novelty import shrinkage
 from fewlabel.methods.auto.ridge import temperature
 from fewlabel.models.network import Network
-from fewlabel.models.verdict import Verdict
+from fewlabel.models.verdict import Novelty, Verdict
 from fewlabel.predicting.classifier import Classifier
 from fewlabel.predicting.predictions import Predictions, score
 from fewlabel.runs.record import FLAGGED, Record
@@ -118,8 +120,14 @@ def _judge(network: Network, embedded: Embedded, found: Findings, trained: Train
             guess = _from_steadiness(trained.trainer, network, sample.pool, pool_logits)
         if verdict.revision:
             verdict.revision.sharpness.fill_(1 / temperature(probs.clamp(min=1e-30).log(), guess.accuracy))
+            targets = torch.cat([F.one_hot(labels), pool_logits.softmax(1)])
+            if (share := shrinkage(features, logits, targets, len(labels), guess.accuracy)) < 0.95:
+                verdict.novelty = Novelty().fit(features, share)
         metrics["estimate"] = {key: it if key == "basis" else round(it, 4) for key, it in guess._asdict().items()}
     model.verdict = verdict.to(model.hardware.device)
+    model.forget_unused_columns()
+    if verdict.revision and verdict.revision.forest:
+        metrics["trees"] = round(float(verdict.revision.forest_share), 3)
     return Judged(
         model, model.predictions(embedded.items, blocks), smoothed, survey.doubts if survey else None, metrics
     )

@@ -50,9 +50,9 @@ class Embedded:
         settings, options, fixed = choices.settings, choices.options, points if self.mode.fixed_features else None
         mix = given_mix(settings.class_mix, self.items.classes, choices.method, options)
         has_trees = fixed and _uses("trees", choices) and not choices.own_network
-        columns = self.items.columns if has_trees else None
-        without = options.get("without")
-        return Findings(self.selection, fixed, mix, settings.seed, self.mode.labeling_noise, without, columns)
+        trees = (self.items.columns if has_trees else None), self.items.kind != "features"
+        noise = self.mode.labeling_noise
+        return Findings(self.selection, fixed, mix, settings.seed, noise, options.get("without"), *trees)
 
 
 def _uses(part: SurveyPart, choices: Choices) -> bool:
@@ -75,7 +75,7 @@ def embed_items(
         _keep_to(seconds, adapter, [items, test_items] if test_items else [items], may_shrink, reporter)
     if isinstance(mode, Head) and adapter and _uses("aspects", choices):
         _choose_aspects(mode.pipeline, items, choices, reporter)
-    elif items.beside:
+    elif items.beside and not (isinstance(mode, Head) and issubclass(choices.method, Auto)):
         reporter.note("The other columns are used only by --method auto with --train head.")
     test = None if test_items is None else mode.pipeline.read(test_items, reporter)
     if test:

@@ -44,13 +44,14 @@ class Earlier:
         theirs = dict(self.identity.get("settings", {}))
         if theirs.get("encoder") and "text_windows" not in theirs:  # Format 1 read one window, in one aspect.
             theirs |= {"text_windows": 1 if kind == "texts" else None, "without": theirs.get("without") or "aspects"}
-        keys = {*BATCHES, "encoder", "text_windows", "without", *(["image_size"] if choices.settings.time else [])}
-        settled = {key: theirs[key] for key in keys & theirs.keys() - choices.given - {*self.identity.get("given", ())}}
-        without = settled.pop("without", None)
-        options = (
-            {**choices.options, "without": without} if without and "without" in choices.options else choices.options
+        by_clock = ["image_size"] if choices.settings.time else []
+        keys = {*BATCHES, "encoder", "text_windows", "without", "temperature", *by_clock} & theirs.keys()
+        keys -= {*choices.given, *self.identity.get("given", ())}
+        settings = choices.settings.model_copy(
+            update={key: theirs[key] for key in keys & vars(choices.settings).keys()}
         )
-        return replace(choices, settings=choices.settings.model_copy(update=settled), options=options)
+        options = {key: theirs[key] if key in keys else value for key, value in choices.options.items()}
+        return replace(choices, settings=settings, options=options)
 
     def confirm(self, embedded: Embedded, plan: Plan) -> dict[str, Any]:
         """This run's identity, which must be the earlier one's."""

@@ -10,7 +10,7 @@ import torch
 from fewlabel.common import run_folder
 from fewlabel.common.errors import InputError
 from fewlabel.common.progress import Reporter
-from fewlabel.data.items import MARK, Items, Unreadable, write_mark
+from fewlabel.data.items import BESIDE_BITS, MARK, Items, Unreadable, write_mark
 from fewlabel.data.selection import without_copies
 from fewlabel.data.sources import Data, PathLike, Sources, is_path
 from fewlabel.fitting.embed import default_vectors
@@ -94,11 +94,11 @@ def _columns(
 ) -> dict[str, list[Any]]:
     """`items` may have been read later than the others, and be in another order."""
     items = items.hashed() if items and items.kind == "texts" else None
-    texts = dict(zip(items.marks().tolist(), items.content, strict=True)) if items else {}
+    texts = dict(zip((items.fingerprints() >> BESIDE_BITS).tolist(), items.content, strict=True)) if items else {}
 
     def shown(row: int) -> str | None:
         try:
-            return words(texts[marks[row]], 4 * TEXT_LENGTH) if marks[row] in texts else None
+            return words(text, 4 * TEXT_LENGTH) if (text := texts.get(marks[row] >> BESIDE_BITS)) else None
         except Unreadable:
             return None
 

@@ -72,7 +72,8 @@ class TextAspects(nn.Module):
     def __init__(self, lookup: nn.Module, network: Any, tokens: Tokens) -> None:
         super().__init__()
         self.lookup, self.network = lookup, network
-        self.limit, self.before, self.frame = tokens.recipe.limit, tokens.prompt_length(), len(tokens.frame)
+        self.limit, self.frame = tokens.recipe.limit, len(tokens.frame)
+        self.before = self.frame - tokens.closing
 
     def forward(self, tokens: Tensor) -> dict[str, Tensor]:
         windows, used = self._windows(tokens)

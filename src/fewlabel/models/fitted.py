@@ -1,10 +1,15 @@
 """Layers whose sizes follow from the data."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+
+def in_blocks(work: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+    """For work that takes much memory for each row. An exported graph has no loop."""
+    return work(rows) if torch.compiler.is_exporting() else torch.cat(list(map(work, rows.split(512))))
 
 
 class Fitted(nn.Module):

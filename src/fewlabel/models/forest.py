@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewlabel.models.fitted import Fitted
+from fewlabel.models.fitted import Fitted, in_blocks
 
 
 class Forest(Fitted):
@@ -41,8 +41,7 @@ class Forest(Fitted):
         return self
 
     def forward(self, x: Tensor) -> Tensor:
-        x = torch.where(x.isnan(), self.filler, x)
-        return self._vote(x) if torch.compiler.is_exporting() else torch.cat(list(map(self._vote, x.split(512))))
+        return in_blocks(self._vote, torch.where(x.isnan(), self.filler, x))
 
     def _vote(self, x: Tensor) -> Tensor:
         nodes = self.roots.expand(x.shape[0], -1)

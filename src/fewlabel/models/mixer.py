@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from fewlabel.models.fitted import Fitted
+from fewlabel.models.aspects import MEANING
+from fewlabel.models.fitted import Fitted, in_blocks
 from fewlabel.models.readers import Rarest, Rarity, Topics
 from fewlabel.models.scaling import FeatureScale
 
@@ -30,11 +31,13 @@ class Aspect(Fitted):
     """Gives a vector whose squared length is about `weight`, or zeros for an item that lacks this aspect."""
 
     weight: Tensor
+    offset: Tensor
+    gain: Tensor
     basis: Tensor
     """The leading components, or empty to keep all."""
 
     def __init__(self, place: Place) -> None:
-        super().__init__("basis")
+        super().__init__("basis", "offset", "gain")
         self.register_buffer("weight", torch.ones(()))
         self.place, self.scale = place, FeatureScale(0)
         self.reader: Any = READERS.get(place.name, nn.Identity)()
@@ -44,15 +47,25 @@ class Aspect(Fitted):
         numbers = source[:, self.place.start : self.place.stop]
         if self.place.name in READERS:
             self.reader.fit(numbers)
-        read = torch.cat([self.reader(block) for block in numbers.split(256)])
+        read = in_blocks(self.reader, numbers)
         few = torch.cat([read[: len(labels)], read[len(labels) :: len(read) // 1024 + 1]])
         self.scale = FeatureScale(read.shape[1]).fit(
             few, nn.functional.pad(labels, (0, len(few) - len(labels)), value=-1)
         )
+        if self.place.name not in (
+            *READERS,
+            MEANING,
+            COLUMNS,
+        ):  # What varies less than this is half precision's rounding.
+            self.scale.spread[self.scale.spread < 0.03 * self.scale.center.abs()] = torch.inf
+        unit = self.scale(few)
+        # Among few numbers, the scale's constant is most of a unit vector, and would make the aspect count for little.
+        self.offset = unit.mean(0) * (torch.arange(unit.shape[1]) == read.shape[1])
+        self.gain = 1 / (unit - self.offset).square().sum(1).mean().sqrt().clamp(min=0.1)
         return self._unit(read)
 
     def _unit(self, read: Tensor) -> Tensor:
-        return self.scale(read).masked_fill(read.isnan().all(1, keepdim=True), 0)
+        return (self.gain * (self.scale(read) - self.offset)).masked_fill(read.isnan().all(1, keepdim=True), 0)
 
     def forward(self, source: Tensor) -> Tensor:
         unit = self._unit(self.reader(source[:, self.place.start : self.place.stop]))

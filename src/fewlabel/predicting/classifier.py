@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,10 +20,10 @@ from fewlabel.common.sheets import write_json
 from fewlabel.data.items import Items, Layout
 from fewlabel.data.sources import Data, PathLike, read
 from fewlabel.device import Hardware
-from fewlabel.models.forest import Forest
 from fewlabel.models.inference import in_chunks
+from fewlabel.models.mixer import CAPTION, COLUMNS
 from fewlabel.models.network import Builder, Network
-from fewlabel.models.verdict import Revision, Verdict
+from fewlabel.models.verdict import Verdict
 from fewlabel.predicting.pipelines import PIPELINES, Pipeline
 from fewlabel.predicting.predictions import Predictions, scorable, score
 
@@ -71,13 +71,21 @@ class Classifier:
         return self.score(*self._read(items, reporter or Reporter()))
 
     def _read(self, items: Items, reporter: Reporter) -> tuple[Items, Tensor]:
-        if self.pipeline.mixer and items.beside and items.beside.lacking:
+        if items.beside and items.beside.lacking:
             reporter.note(f"Going on without {listing(items.beside.lacking)}, which the model learned from.")
         return self.pipeline.read(items, reporter)
 
     @property
     def has_trees(self) -> bool:
         return bool(self.verdict and self.verdict.revision and self.verdict.revision.forest)
+
+    def forget_unused_columns(self) -> None:
+        """So that later tables need not have them, and the saved model does not hold their categories."""
+        sources = self.pipeline.mixer.sources if self.pipeline.mixer else []
+        if self.layout.beside and not (self.has_trees or COLUMNS in sources):
+            self.layout = replace(self.layout, beside=(), categories={}, dates={}, gaps=(), sparse=None)
+        if CAPTION not in sources:
+            self.layout = replace(self.layout, captions=())
 
     def features(self, inputs: Tensor) -> Iterator[Tensor]:
         """For what `mode.read` returned, a block at a time."""
@@ -155,10 +163,7 @@ class Classifier:
             weights = load_file(folder / WEIGHTS, backend="pread")  # Windows cannot replace a mapped file.
             training = Layout(**saved["layout"]), weights.pop("trained_on").numpy(), saved["labeled"]
             model = cls(saved["classes"], pipeline, network, hardware, *training, saved["own_network"])
-            if (cores := weights.get("verdict.foreignness.cores")) is not None:
-                forest = Forest() if "verdict.revision.forest.roots" in weights else None
-                revision = Revision(len(cores), forest) if "verdict.revision.factors" in weights else None
-                model.verdict = Verdict(cores.shape[1], len(model.classes), revision)
+            model.verdict = Verdict.like(weights) if "verdict.temperature" in weights else None
             model._layers().load_state_dict(weights)
         except InputError:
             raise

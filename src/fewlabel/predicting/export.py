@@ -62,7 +62,7 @@ def _inputs(model: Classifier) -> tuple[dict[str, Tensor], dict[str, str]]:
     elif layout.kind == "images":
         side = described["image_size"]
         inputs, metadata = {"images": torch.zeros(2, side, side, 3, dtype=torch.uint8)}, {"image_size": str(side)}
-    if not inputs or (layout.beside and model.pipeline.mixer):
+    if not inputs or layout.beside:
         columns = {key: getattr(layout, key) for key in ("categories", "dates", "gaps")}
         metadata["columns"] = json.dumps({"inputs": layout.beside if inputs else layout.inputs} | columns)
         inputs["features"] = torch.zeros(2, layout.beside_width if inputs else described["width"])

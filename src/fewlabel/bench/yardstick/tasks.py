@@ -5,17 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-from torch import Tensor
-
 from fewlabel.bench.datasets import locate
 from fewlabel.bench.splits import first_of_each_class
 from fewlabel.common.errors import InputError
-from fewlabel.common.progress import Reporter
 from fewlabel.data.arrays import from_arrays
 from fewlabel.data.items import Items, Layout, Source
 from fewlabel.data.sources import read
-from fewlabel.fitting.embed import default_vectors
 
 
 def _images(name: str) -> Callable[[Path], Items]:
@@ -69,12 +64,6 @@ def _bundled(name: str) -> Callable[[Path], Items]:
         return from_arrays(*getattr(datasets, f"load_{name}")(return_X_y=True))
 
     return load
-
-
-def embedded(items: Items, reporter: Reporter | None = None) -> tuple[Tensor, np.ndarray]:
-    """The default encoder's vectors, and the true classes as numbers."""
-    items, vectors = default_vectors(items, reporter or Reporter())
-    return vectors, items.class_numbers(items.classes)
 
 
 @dataclass(frozen=True)

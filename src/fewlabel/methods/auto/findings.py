@@ -15,7 +15,7 @@ from fewlabel.common.errors import listing
 from fewlabel.data.selection import Selection
 from fewlabel.methods.alignment import Alignment
 from fewlabel.methods.auto.method import Auto, Guide
-from fewlabel.methods.auto.revising import Revised, revise
+from fewlabel.methods.auto.revising import Revised, Trees, revise
 from fewlabel.methods.auto.survey import Survey, survey
 from fewlabel.methods.base import Method
 from fewlabel.models.geometry import between_classes, nearest
@@ -41,6 +41,7 @@ class Findings:
     without: SurveyPart | None
     columns: np.ndarray | None = None
     """Each item's cells, if trees are to be grown on them."""
+    columns_are_extra: bool = False
 
     @cached_property
     def sample(self) -> Selection:
@@ -54,9 +55,10 @@ class Findings:
     @cached_property
     def revised(self) -> Revised:
         assert self.survey
-        columns = None if self.columns is None else torch.from_numpy(self.columns[self.sample.rows])
-        counts, is_known = torch.from_numpy(self.selection.labels).bincount(), self.mix is not None
-        return revise(self.survey, counts, columns, self.seed, mix_is_known=is_known or self.without == "mix")
+        trees, counts = None, torch.from_numpy(self.selection.labels).bincount()
+        if self.columns is not None:
+            trees = Trees(torch.from_numpy(self.columns[self.sample.rows]), self.columns_are_extra, self.seed)
+        return revise(self.survey, counts, trees, mix_is_known=self.mix is not None or self.without == "mix")
 
     def _survey(self, points: Tensor, sample: Selection) -> Survey:
         labels = torch.from_numpy(sample.labels)

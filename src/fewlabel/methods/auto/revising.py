@@ -16,8 +16,17 @@ from fewlabel.models.forest import Forest
 from fewlabel.models.verdict import Revision
 
 TREES, LEAVES, MOST_CLASSES = 64, 256, 100
+NEGLIGIBLE = 0.05
 SHARP = 4
 """Logits times this give probabilities whose mean is about the share of guesses."""
+
+
+class Trees(NamedTuple):
+    columns: Tensor
+    """A row for each surveyed item."""
+    are_extra: bool
+    """Whether they only stand beside a text or file, and so must show that they say anything."""
+    seed: int
 
 
 class Revised(NamedTuple):
@@ -45,8 +54,8 @@ def randomness(survey: Survey, counts: Tensor) -> float:
     return float((evidence(expected.double()) - evidence(anything.double()) + math.log(4)).sigmoid())
 
 
-def revise(survey: Survey, counts: Tensor, columns: Tensor | None, seed: int, *, mix_is_known: bool) -> Revised:
-    """`counts` are of all labels, and `columns` has a row for each surveyed item."""
+def revise(survey: Survey, counts: Tensor, trees: Trees | None, *, mix_is_known: bool) -> Revised:
+    """`counts` are of all labels."""
     labels, probs, tested = survey.labels, survey.pool_probs, has_classmate(survey.labels)
     chance = 0.0 if mix_is_known else randomness(survey, counts) if len(probs) else 1.0
     given_mix = F.normalize(counts + 2.0, p=1, dim=0)
@@ -60,20 +69,29 @@ def revise(survey: Survey, counts: Tensor, columns: Tensor | None, seed: int, *,
         probs = (logits / temperature(logits, sureness)).softmax(1)
         revision.factors.copy_((given_mix / probs.mean(0)) ** (chance * (1 - survey.trust / 2)))
 
-    if columns is not None and len(counts) <= MOST_CLASSES:
-        revision.forest, votes = _grow(columns, labels, seed)
+    pool_columns = trees.columns[len(labels) :] if trees else None
+    if trees and len(counts) <= MOST_CLASSES:
+        forest, votes = _grow(trees.columns, labels, trees.seed)
         # The trees know the labels' mix. Unless that is the pool's, they take on the survey's.
         revision.forest_factors.copy_((given_mix / F.normalize(labels.bincount() + 2.0, p=1, dim=0)) ** chance)
         if len(probs):
-            logits = SHARP * revision.of_votes(revision.forest(columns[len(labels) :])).log()
+            logits = SHARP * revision.of_votes(forest(pool_columns)).log()
             shares = F.normalize(probs.argmax(1).bincount(minlength=len(counts)) + 0.5, p=1, dim=0)
             revision.forest_factors *= ((balanced(logits, shares, 30) - logits)[0] * (1 - chance) / SHARP).softmax(0)
-        theirs, truth = revision.of_votes(votes), F.one_hot(labels)
-        gains = ((held_out - truth).square() - (theirs - truth).square()).sum(1)[tested]
-        revision.forest_share.copy_((0.3 + 0.5 * gains.sum() / (gains.square().sum() + 1).sqrt()).sigmoid())
-        held_out = held_out.lerp(theirs, revision.forest_share)
-    probs = revision(probs, None if columns is None else columns[len(labels) :]) if len(probs) else probs
-    return Revised(revision, sureness, probs, held_out, mix, chance)
+        theirs = revision.of_votes(votes)
+        share = (0.3 + 0.5 * _lead(theirs, held_out, labels)).sigmoid()
+        if trees.are_extra:
+            share *= (3 * _lead(votes, F.one_hot(labels).float().mean(0), labels) - 3).sigmoid()
+        if share > NEGLIGIBLE:
+            revision.forest, revision.forest_share, held_out = forest, share, held_out.lerp(theirs, share)
+    return Revised(revision, sureness, revision(probs, pool_columns) if len(probs) else probs, held_out, mix, chance)
+
+
+def _lead(probs: Tensor, others: Tensor, labels: Tensor) -> Tensor:
+    """By how many standard errors `probs` have the better Brier score."""
+    truth = F.one_hot(labels)
+    gains = ((others - truth).square() - (probs - truth).square()).sum(1)[has_classmate(labels)]
+    return gains.sum() / (gains.square().sum() + 1).sqrt()
 
 
 def _grow(columns: Tensor, labels: Tensor, seed: int) -> tuple[Forest, Tensor]:

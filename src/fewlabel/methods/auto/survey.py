@@ -80,10 +80,10 @@ def survey(
 
     # Among many dimensions the linear fit ends up knowing better than an item's neighbors do.
     reliances = torch.linspace(1, 0.2 + 0.6 * features.flatness, 0 if without == "refining" else ROUNDS).tolist()
-    refine = _Refiner(graph, PoolFit(features.curved), logits, labels, doubt, reliances)
-    mixes = candidate_mixes(logits[len(labels) :])
+    mixes, freedom = candidate_mixes(logits[len(labels) :]), min(num_classes / 100, 0.5)
     if mix is not None or without == "mix":
-        mixes = mixes[:1] if mix is None else mix[None]
+        mixes, freedom = mixes[:1] if mix is None else mix[None], 0
+    refine = _Refiner(graph, PoolFit(features.curved), logits, labels, doubt, reliances, freedom)
     labelings, weights = [refine(candidate) for candidate in mixes], torch.ones(1)
     if len(mixes) > 1:
         cuts = list(map(graph.cut, labelings))
@@ -116,16 +116,21 @@ class _Refiner:
     doubts: Tensor
     reliances: list[float]
     """For each round, how much the neighbors and the start count."""
+    freedom: float
+    """How far the mix follows the labeling. Among many classes, the first count of each is very rough."""
 
     def __call__(self, mix: Tensor) -> Tensor:
         known, given = len(self.labels), F.one_hot(self.labels).float()
-        everyone = (mix * (len(self.start) - known) + given.sum(0)) / len(self.start)
+        everyone = first = (mix * (len(self.start) - known) + given.sum(0)) / len(self.start)
         logits = self.start
         for reliance in self.reliances:
             probs = balanced(logits, everyone).softmax(1)
             probs[:known] = given.lerp(probs[:known], self.doubts[:, None])
             opinions = _unit(self.fit(probs)) + 0.5 * reliance * _unit(self.graph.around(probs))
-            logits = as_logits(self.graph.smooth(opinions, 0.6 * reliance, 4) + 0.2 * reliance * _unit(self.start))
+            anchor = (0.2 + 0.4 * self.freedom) * reliance * _unit(self.start)
+            logits = as_logits(self.graph.smooth(opinions, 0.6 * reliance, 4) + anchor)
+            counted = (logits + 2 * self.start).softmax(1).mean(0).clamp(min=1e-6)
+            everyone = F.normalize(first * (counted / first) ** self.freedom, p=1, dim=0)
         return balanced(logits, everyone, 20).softmax(1)
 
 

@@ -40,6 +40,8 @@ class Tokens:
             _normalize_first(self.tokenizer, normalizers.Lowercase())
         self.frame = self.tokenizer.encode(self.recipe.prompt).ids
         """What an empty text has, and every window repeats."""
+        self.closing = [*self.tokenizer.encode("a").special_tokens_mask[::-1], 0].index(0)
+        """How many of those come after the text."""
         self.limit = windows * (self.recipe.limit - len(self.frame)) + len(self.frame)
         self.tokenizer.enable_truncation(self.limit)
 

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from fewlabel.common import run_folder
 from fewlabel.common.storage import write_atomically
 from fewlabel.runs.answers import checked_estimate, matching, read_answers
+from fewlabel.runs.grounds import grounds
 from fewlabel.runs.record import Record
 from fewlabel.runs.report import charts
 from fewlabel.runs.report.examples import Examples
@@ -47,6 +48,7 @@ def write_report(path: Path, record: Record, run: Path, examples: Examples | Non
         name=run.resolve().name,
         record=record,
         metrics=record.metrics,
+        grounds=grounds(record.metrics),
         estimate=checked_estimate(record, checks),
         examples=examples,
         sizes=Counter(zip(table["label"], table["status"], strict=True)),
