@@ -39,7 +39,8 @@ class Cache:
             self._give_up(error)
 
     def _give_up(self, error: Exception) -> None:
-        self.fault = f"Going on without the cache {self._path}: {first_line(error)}. Delete it, or set FEWLABEL_CACHE."
+        place = self._path if self._path.is_file() else self._path.parent
+        self.fault = f"Going on without the cache {place}: {first_line(error)}. Delete it, or set FEWLABEL_CACHE."
 
     def get(self, digest: bytes) -> np.ndarray | None:
         query = "SELECT vector FROM embeddings WHERE digest = ?"
