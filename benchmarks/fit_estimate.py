@@ -51,13 +51,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("tables", type=Path)
-    parser.add_argument("--rounds", type=int, default=24)
     arguments = parser.parse_args()
-    datasets = [task.load(arguments.data) for task in TASKS.values() if not task.held_out] * 3
-    datasets += [read(path) for path in sorted(arguments.tables.glob("*.csv"))]
-    rng = np.random.default_rng(FIRST_SEED)
-    tasks = (surveyed(*random_task(items, rng)) for _ in range(arguments.rounds) for items in datasets)
-    rows = [(Terms.of(found.survey, found.revised), np.arcsin(accuracy**0.5)) for found, accuracy in tasks]
+    datasets = {name: task.load(arguments.data) for name, task in TASKS.items() if not task.held_out}
+    datasets = [*datasets.items(), *((path.stem, read(path)) for path in sorted(arguments.tables.glob("*.csv")))]
+    rows = []
+    for name, items in datasets:
+        rng = np.random.default_rng([FIRST_SEED, *name.encode()])
+        for _ in range(14 if items.kind == "features" else 24):
+            found, accuracy = surveyed(*random_task(items, rng))
+            rows.append((Terms.of(found.survey, found.revised), np.arcsin(accuracy**0.5)))
     terms = Terms(*map(torch.stack, zip(*(row[0] for row in rows), strict=True)))
     angles = torch.tensor([row[1] for row in rows]).float()
 
@@ -77,7 +79,7 @@ def main():
     held = ((angles > angle - BELOW * error) & (angles < angle + ABOVE * error)).float()
     for name, values in (("PRIOR", prior), ("LOG_ERROR", log_error)):
         print(f"{name} = {tuple(round(value, 3) for value in values.tolist())}")
-    print("Share of intervals that hold, by data set:", held.view(-1, len(datasets)).mean(0))
+    print(f"{held.mean():.0%} of the intervals of {len(rows)} tasks hold.")
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ class Earlier:
         if theirs.get("encoder") and "text_windows" not in theirs:  # Format 1 read one window, in one aspect.
             theirs |= {"text_windows": 1 if kind == "texts" else None, "without": theirs.get("without") or "aspects"}
         by_clock = ["image_size"] if choices.settings.time else []
-        keys = {*BATCHES, "encoder", "text_windows", "without", "temperature", *by_clock} & theirs.keys()
+        keys = {*BATCHES, "encoder", "text_windows", "without", *by_clock} & theirs.keys()
         keys -= {*choices.given, *self.identity.get("given", ())}
         settings = choices.settings.model_copy(
             update={key: theirs[key] for key in keys & vars(choices.settings).keys()}

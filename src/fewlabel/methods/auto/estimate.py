@@ -15,10 +15,10 @@ from fewlabel.methods.auto.survey import Survey
 
 PRIOR_LABELS = 60
 """The survey's own confidence counts as much as this many held-out labels."""
-PRIOR = (-0.667, 1.509, 0.162, -0.566)
-LOG_ERROR = (-0.652, -0.103, -0.406, -0.296, -0.065)
+PRIOR = (-0.813, 0.569, -0.151, -0.518, 0.649, 0.616, -0.329)
+LOG_ERROR = (-0.823, 0.088, 0.107, -0.413, -0.056)
 """The coefficients of `Terms`, as `benchmarks/fit_estimate.py` fits them to tasks of known accuracy."""
-BELOW, ABOVE = 1.8, 1.45
+BELOW, ABOVE = 1.65, 1.5
 """The 90% interval in standard errors. Bad surprises are larger than good ones."""
 
 
@@ -87,7 +87,12 @@ class Terms(NamedTuple):
         shared = [1, _angle(float(survey.pool_probs.amax(1).mean())), explained(evidence, survey.labels)]
         # A wrong label fails its test through no fault of the classifier.
         held_out = _angle(accuracy) + float(survey.doubts.mean())
-        terms = [*shared, 1 / classes], [*shared, math.log(worth + 4), math.log(classes)], held_out, worth
+        guesses = revised.pool_probs.argmax(1, keepdim=True)
+        at_start = float(survey.start.logits[len(survey.labels) :].softmax(1).gather(1, guesses).mean())
+        # Where the labels are a sample, the commonest class alone gets its share right.
+        head_start = revised.randomness * (_angle(float(revised.mix.max())) - _angle(1 / classes))
+        own = [1 / classes, _angle(float(revised.pool_probs.amax(1).mean())), _angle(at_start), head_start]
+        terms = [*shared, *own], [*shared, math.log(worth + 4), math.log(classes)], held_out, worth
         return cls(*(torch.tensor(term, dtype=torch.float32) for term in (*terms, len(survey.pool_probs))))
 
     def predict(self, prior: Tensor, log_error: Tensor) -> tuple[Tensor, Tensor]:

@@ -46,7 +46,7 @@ class Auto(AlignedPseudoLabeling):
         n_sigma: PositiveFloat | None = None
         gap_filter: bool = True
         guidance: Fraction | None = None
-        temperature: PositiveFloat | None = None
+        temperature: PositiveFloat = 0.5
         without: SurveyPart | None = None
 
     options: Options
@@ -56,8 +56,6 @@ class Auto(AlignedPseudoLabeling):
         chosen, per_class = self.options, len(task.labels) / task.num_classes
         self.guide = Guide(task) if task.fixed_features else None
         self.guidance = chosen.fill("guidance", 1 / (1 + (per_class / MANY_LABELS) ** 2) if self.guide else 0.0)
-        # A head learns sharp targets for a few items by heart, and is then much less sure of new ones.
-        self.temperature = chosen.fill("temperature", 0.5 + 1 / (1 + task.pool_size / task.num_classes / 20))
         self.warmup_steps = chosen.fill("warmup_steps", 0 if self.guide else task.warmup_steps)
         self.count_gap = CountGap(task.pool_size, task.num_classes, default_window(task))
         self.gap_threshold = Running(0.0, self.momentum, adopt_first=True)
@@ -71,7 +69,7 @@ class Auto(AlignedPseudoLabeling):
         revised = self.guide.revised[batch.ids] if self.guide else torch.zeros_like(belief[:, 0])
         if self.guide:
             belief = belief.lerp(self.guide.probs[batch.ids], self.guidance)
-            target = sharpen(belief, self.temperature).lerp(belief, revised[:, None])
+            target = sharpen(belief, self.options.temperature).lerp(belief, revised[:, None])
         weight = self.trust(belief, batch.ids)
         easy = (weight == 1).float()
         ambiguous = (1 - easy) * torch.maximum(weight * (steady | (not self.options.gap_filter)), revised)

@@ -79,7 +79,7 @@ def revise(survey: Survey, counts: Tensor, trees: Trees | None, *, mix_is_known:
             shares = F.normalize(probs.argmax(1).bincount(minlength=len(counts)) + 0.5, p=1, dim=0)
             revision.forest_factors *= ((balanced(logits, shares, 30) - logits)[0] * (1 - chance) / SHARP).softmax(0)
         theirs = revision.of_votes(votes)
-        share = (0.3 + 0.5 * _lead(theirs, held_out, labels)).sigmoid()
+        share = (0.3 + 0.5 * _lead(theirs, held_out, labels)).sigmoid() * (1 - len(counts) / len(labels))
         if trees.are_extra:
             share *= (3 * _lead(votes, F.one_hot(labels).float().mean(0), labels) - 3).sigmoid()
         if share > NEGLIGIBLE:
