@@ -72,6 +72,19 @@ def test_what_is_no_evidence_stays_out_unless_it_is_named():
         read("data.csv", Layout(inputs=["text", "size"]))
 
 
+def test_columns_that_later_data_may_lack_are_not_relied_on(run):
+    rows, truth = tickets(40, 40)
+    write_csv("full.csv", [row | {"code": sorted({*truth}).index(row["label"])} for row in rows])
+    assert read("full.csv").layout.beside == ["price", "shop"]
+    with_texts = read("full.csv", pool=["cat dog"])
+    assert (with_texts.beside, with_texts.layout.beside, "lack 'price'" in with_texts.notes[-1]) == (None, (), True)
+
+    write_csv("emptied.csv", [row | {"price": ""} for row in rows])
+    emptied = run.classify("emptied.csv", told := Notes()).probabilities
+    np.testing.assert_allclose(emptied, run.predict_proba([row["text"] for row in rows]), atol=1e-6)
+    assert "'price'" in told.notes[0]
+
+
 def test_a_label_finds_its_row_among_equal_texts_and_after_a_column_is_added(command, text_encoder):
     rows = [row | {"text": "cat dog leash"} if place < 20 else row for place, row in enumerate(tickets(40, 0)[0])]
     write_csv("data.csv", rows)

@@ -75,7 +75,7 @@ def fit_when_ready(folder, ready):
 @pytest.mark.skipif(os.name != "posix", reason="needs kill -9")
 def test_twenty_kills_at_random_moments(tmp_path):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["fewlabel.fitting.fit", "torch._dynamo"])
+    context.set_forkserver_preload(["fewlabel.fitting.fit", "sklearn.ensemble", "torch._dynamo"])
 
     def run_for(seconds, folder):
         (process := context.Process(target=fit_when_ready, args=(tmp_path / folder, ready := context.Event()))).start()

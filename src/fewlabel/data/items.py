@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from fewlabel.common.errors import InputError
+from fewlabel.common.errors import InputError, listing
 
 Kind = Literal["images", "texts", "audio", "features"]
 Source = Path | bytes | str | np.ndarray
@@ -63,6 +63,9 @@ class Layout:
     """What the user says stands for no label."""
     keep_class: Sequence[str] = ()
     """What the user says is a class, whatever it looks like."""
+
+    def without_columns(self) -> Self:
+        return replace(self, beside=(), categories={}, dates={}, gaps=(), sparse=None) if self.beside else self
 
     @property
     def beside_width(self) -> int:
@@ -220,6 +223,10 @@ class Items:
 
     def with_pool(self, pool: Items) -> Self:
         """Add items without their labels. If any id is taken, all of theirs get `unlabeled/` in front."""
+        if self.beside and pool.beside and pool.beside.lacking:
+            note = f"The unlabeled items lack {listing(pool.beside.lacking)}, so no other column is used."
+            layout = replace(self.layout.without_columns(), captions=())
+            return replace(self.noting(note), layout=layout, beside=None).with_pool(pool)
         prefix, taken = "", {*self.ids, *self.skipped}
         while any(prefix + name in taken for name in (*pool.ids, *pool.skipped)):
             prefix += "unlabeled/"

@@ -82,8 +82,8 @@ class Classifier:
     def forget_unused_columns(self) -> None:
         """So that later tables need not have them, and the saved model does not hold their categories."""
         sources = self.pipeline.mixer.sources if self.pipeline.mixer else []
-        if self.layout.beside and not (self.has_trees or COLUMNS in sources):
-            self.layout = replace(self.layout, beside=(), categories={}, dates={}, gaps=(), sparse=None)
+        if not (self.has_trees or COLUMNS in sources):
+            self.layout = self.layout.without_columns()
         if CAPTION not in sources:
             self.layout = replace(self.layout, captions=())
 

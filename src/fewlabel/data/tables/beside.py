@@ -27,6 +27,13 @@ def learn_beside(items: Items, table: pa.Table, candidates: Sequence[str], *, na
         filled = ~columns.blanks(table[name])
         return bool(filled.mean() > 0.5 and (is_labeled.all() or filled[~is_labeled].mean() > 0.5))
 
+    def is_useless(column: features.Parsed) -> bool:
+        """In a fully labeled table, a column that goes one to one with the labels is the label by another name."""
+        distinct = len(np.unique(column.values))
+        is_label = is_labeled.all() and column.values.ndim == 1 and distinct == len(items.classes)
+        is_label = is_label and distinct == len({*zip(column.values.tolist(), items.labels, strict=True)})
+        return bool(is_label or distinct < 2 or len(column.words or ()) > MOST_CATEGORIES)
+
     if not named:
         candidates = [name for name in candidates if is_filled(name) and not names.among([name], OUR_OWN)]
         candidates = [name for name in candidates if not roles.gives_answer(name)]
@@ -38,13 +45,8 @@ def learn_beside(items: Items, table: pa.Table, candidates: Sequence[str], *, na
     for name in roles.usable(table, [name for name in candidates if name not in prose]):
         with suppress(*() if named else [InputError]):
             parsed |= features.parse(table, replace(layout, inputs=[name]), items.ids, learned=False)
-    left_out = () if named else features.following_order(parsed)
-    kept = [
-        name
-        for name, column in parsed.items()
-        if named
-        or (name not in left_out and len(np.unique(column.values)) > 1 and len(column.words or ()) <= MOST_CATEGORIES)
-    ]
+    left_out = [] if named else features.following_order(parsed) + [name for name in parsed if is_useless(parsed[name])]
+    kept = [name for name in parsed if name not in left_out]
     learned = features.learn_layout(parsed, replace(layout, inputs=kept))
     captions = [] if layout.kind == "texts" else prose
     return replace(learned, kind=layout.kind, inputs=layout.inputs, beside=learned.inputs, captions=captions)
@@ -57,12 +59,13 @@ def with_beside(items: Items, table: pa.Table) -> Items:
         return items
     beside = Beside.blank(layout, len(items))
     lacking = [name for name in beside.lacking if not names.among(table.column_names, [name])]
-    if layout.beside and not {*layout.beside} & {*lacking}:
-        parsed = features.parse(table, own := replace(layout, inputs=layout.beside), items.ids, learned=True)
+    own = replace(layout, inputs=layout.beside)
+    parsed = {} if {*layout.beside} & {*lacking} else features.parse(table, own, items.ids, learned=True)
+    lacking += [name for name in features.all_empty(parsed) if name not in (layout.sparse or ())]
+    if parsed and not parsed.keys() & lacking:
         filled = ~np.logical_and.reduce([column.empty for column in parsed.values()])
-        beside.columns[filled] = np.nan_to_num(features.encode(parsed, own), nan=np.nan, posinf=np.nan, neginf=np.nan)[
-            filled
-        ]
+        matrix = features.encode(parsed, own)
+        beside.columns[filled] = np.where(np.isinf(matrix), np.nan, matrix)[filled]
         if (marks := features.row_marks(parsed, layout.beside)) is not None:
             beside.marks[:] = marks[:, 0]
     if prose := names.among(table.column_names, layout.captions):

@@ -115,12 +115,16 @@ def _commonest(words: list[str], codes: np.ndarray) -> list[str]:
     return sorted(sorted(kept, key=lambda word: (-counts[word], word))[:MAX_CATEGORIES])
 
 
+def all_empty(columns: Columns) -> list[str]:
+    return [name for name, column in columns.items() if len(column.values) >= FEWEST_EMPTY and column.empty.all()]
+
+
 def require_filled(columns: Columns, layout: Layout, source: str) -> None:
     """A failed join or export empties whole columns, and the model would answer as surely as ever."""
     sparse = layout.sparse
     if sparse is None:  # The model does not say how often a value was missing.
         sparse = [*layout.gaps, *layout.dates, *(name for name, words in layout.categories.items() if "" in words)]
-    empty = [name for name, column in columns.items() if len(column.values) >= FEWEST_EMPTY and column.empty.all()]
+    empty = all_empty(columns)
     if len(empty) == len(columns) or set(empty) - set(sparse):
         raise InputError(f"No row of {source} has a value for {listing(empty)}, which the model needs. Fill them in.")
 
