@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewlabel.methods.auto.class_mix import balanced
-from fewlabel.methods.auto.ridge import explained, has_classmate, temperature
+from fewlabel.methods.auto.ridge import has_classmate, temperature
 from fewlabel.methods.auto.survey import Survey
 from fewlabel.models.forest import Forest
 from fewlabel.models.verdict import Revision
@@ -43,8 +43,8 @@ def randomness(survey: Survey, counts: Tensor) -> float:
     """The chance that labels in these counts are a random sample of the items, and were not picked class by class."""
     if (counts >= counts.max() - 1).float().mean() > 0.6:
         return 0.0
-    # The better the survey knows the classes, the closer a random sample must be to its mix.
-    strength = 2 + 40 * max(explained(survey.start.evidence, survey.labels), 0) ** 2
+    # The more the survey trusts the pool, the closer a random sample must be to its mix.
+    strength = 0.5 + 60 * survey.trust**6
     expected, anything = strength * len(counts) * survey.review.mix + 0.5, torch.ones(len(counts))
 
     def evidence(prior: Tensor) -> Tensor:
