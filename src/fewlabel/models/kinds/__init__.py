@@ -51,10 +51,7 @@ def _adapter(kind: Kind, name: str, encoder: Encoder, device: str, precision: st
     if precision == "int8" and not may_be_int8:
         raise InputError("encoder_precision=int8 is for images on a CPU. Leave it out.")
     # Unasked only where it is measured to be faster and as accurate.
-    is_known = name in (adapter.default_encoder, adapter.large_encoder) and platform.machine().lower() in (
-        "x86_64",
-        "amd64",
-    )
+    is_known = name == adapter.default_encoder and platform.machine().lower() in ("x86_64", "amd64")
     if precision == "int8" or (may_be_int8 and is_known and (precision, hardware.precision) == ("auto", "float32")):
         adapter.precision = "int8"
     return adapter
