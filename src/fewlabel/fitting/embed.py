@@ -50,9 +50,16 @@ class Embedded:
         settings, options, fixed = choices.settings, choices.options, points if self.mode.fixed_features else None
         mix = given_mix(settings.class_mix, self.items.classes, choices.method, options)
         has_trees = fixed and _uses("trees", choices) and not choices.own_network
-        trees = (self.items.columns if has_trees else None), self.items.kind != "features"
-        noise = self.mode.labeling_noise
-        return Findings(self.selection, fixed, mix, settings.seed, noise, options.get("without"), *trees)
+        return Findings(
+            self.selection,
+            fixed,
+            mix,
+            settings.seed,
+            self.mode.labeling_noise,
+            options.get("without"),
+            columns=self.items.columns if has_trees else None,
+            columns_are_extra=self.items.kind != "features",
+        )
 
 
 def _uses(part: SurveyPart, choices: Choices) -> bool:

@@ -52,11 +52,8 @@ class Aspect(Fitted):
         self.scale = FeatureScale(read.shape[1]).fit(
             few, nn.functional.pad(labels, (0, len(few) - len(labels)), value=-1)
         )
-        if self.place.name not in (
-            *READERS,
-            MEANING,
-            COLUMNS,
-        ):  # What varies less than this is half precision's rounding.
+        if self.place.name not in (*READERS, MEANING, COLUMNS):
+            # What varies less than this is half precision's rounding.
             self.scale.spread[self.scale.spread < 0.03 * self.scale.center.abs()] = torch.inf
         unit = self.scale(few)
         # Among few numbers, the scale's constant is most of a unit vector, and would make the aspect count for little.

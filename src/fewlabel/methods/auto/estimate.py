@@ -90,8 +90,8 @@ class Terms(NamedTuple):
         guesses = revised.pool_probs.argmax(1, keepdim=True)
         at_start = float(survey.start.logits[len(survey.labels) :].softmax(1).gather(1, guesses).mean())
         # Where the labels are a sample, the commonest class alone gets its share right.
-        head_start = revised.randomness * (_angle(float(revised.mix.max())) - _angle(1 / classes))
-        own = [1 / classes, _angle(float(revised.pool_probs.amax(1).mean())), _angle(at_start), head_start]
+        majority = revised.randomness * (_angle(float(revised.mix.max())) - _angle(1 / classes))
+        own = [1 / classes, _angle(float(revised.pool_probs.amax(1).mean())), _angle(at_start), majority]
         terms = [*shared, *own], [*shared, math.log(worth + 4), math.log(classes)], held_out, worth
         return cls(*(torch.tensor(term, dtype=torch.float32) for term in (*terms, len(survey.pool_probs))))
 

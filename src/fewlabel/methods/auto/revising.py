@@ -70,7 +70,7 @@ def revise(survey: Survey, counts: Tensor, trees: Trees | None, *, mix_is_known:
         revision.factors.copy_((given_mix / probs.mean(0)) ** (chance * (1 - survey.trust / 2)))
 
     pool_columns = trees.columns[len(labels) :] if trees else None
-    if trees and len(counts) <= MOST_CLASSES:
+    if trees and tested.any() and len(counts) <= MOST_CLASSES:  # Trees that no label can test would get no share.
         forest, votes = _grow(trees.columns, labels, trees.seed)
         # The trees know the labels' mix. Unless that is the pool's, they take on the survey's.
         revision.forest_factors.copy_((given_mix / F.normalize(labels.bincount() + 2.0, p=1, dim=0)) ** chance)
