@@ -39,8 +39,9 @@ class Cache:
             self._give_up(error)
 
     def _give_up(self, error: Exception) -> None:
-        place = self._path if self._path.is_file() else self._path.parent
-        self.fault = f"Going on without the cache {place}: {first_line(error)}. Delete it, or set FEWLABEL_CACHE."
+        # The folder may hold the user's own files, so only our file is ever to be deleted.
+        place, fix = (self._path, "Delete it, or set") if self._path.is_file() else (self._path.parent, "Set")
+        self.fault = f"Going on without the cache {place}: {first_line(error)}. {fix} FEWLABEL_CACHE."
 
     def get(self, digest: bytes) -> np.ndarray | None:
         query = "SELECT vector FROM embeddings WHERE digest = ?"
