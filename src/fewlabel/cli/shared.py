@@ -22,7 +22,7 @@ Labels = Annotated[
 ]
 Encoder = Annotated[
     str | None,
-    Option(metavar="NAME", help="large (slower, often better), a timm or Hugging Face name, or a folder."),
+    Option(metavar="NAME", help="large (a slower, bigger model), a timm or Hugging Face name, or a folder."),
 ]
 OwnNetwork = Annotated[str | None, Option(metavar="FILE.py:function", help="Your own network, if fit used one.")]
 IdColumn = Annotated[str | None, Option(metavar="NAME", help="A table's column of ids, if not 'id'.")]
